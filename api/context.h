@@ -1,0 +1,46 @@
+/* The insides of contexts and queues. */
+#ifndef PM_API_CONTEXT_H
+#define PM_API_CONTEXT_H
+
+#include "api/kernel_cache.h"
+#include "backends/backend.h"
+
+#include <portmem/context.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct portmem_queue {
+    portmem_context *context;
+    pm_stream *stream;
+    bool owns_stream;
+    portmem_queue *next; /* in the context's list */
+};
+
+struct portmem_context {
+    pm_device *device;
+    struct pm_pool *pool;
+    pm_kernel_cache kernels;
+    uint64_t workspace_limit_bytes;
+    portmem_queue *default_queue;
+    pthread_mutex_t queues_lock;
+    portmem_queue *queues;
+};
+
+/* A context on a caller's native one. */
+portmem_status pm_context_adopt(portmem_backend id, void *native_context, void *native_device,
+                                const portmem_context_options *options, portmem_context **context);
+
+/* Fails unless the context is a real device of that backend. */
+portmem_status pm_context_require_backend(const portmem_context *context, portmem_backend id);
+
+/* Applies one level of workspace options to the limit that the levels below it gave. */
+portmem_status pm_workspace_limit_apply(portmem_workspace_policy policy, uint64_t limit_bytes,
+                                        uint64_t *limit);
+
+/* A queue on a caller's stream. */
+portmem_status pm_queue_wrap(portmem_context *context, pm_stream *stream, portmem_queue **queue);
+
+/* Like portmem_queue_destroy(), for the context's own queue too. */
+void pm_queue_release(portmem_queue *queue);
+
+#endif

@@ -1,0 +1,85 @@
+/* Copies, and the host memory that makes them fast. */
+#include "api/context.h"
+#include "api/operands.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static portmem_status resolve_bytes(portmem_queue *queue, const char *name, portmem_operand given,
+                                    uint64_t size_bytes, pm_operand *operand) {
+    PM_REQUIRE(queue);
+    if (size_bytes >= (uint64_t)PM_MAX_SPAN_BYTES)
+        return PM_INVALID("size_bytes is %" PRIu64 ", more than any buffer holds", size_bytes);
+    return pm_operand_resolve(queue->context, name, given, pm_view_packed((int64_t)size_bytes, 1),
+                              operand);
+}
+
+portmem_status portmem_buffer_write_async(portmem_queue *queue, portmem_operand destination,
+                                          const void *source, uint64_t size_bytes) {
+    pm_operand to;
+    PM_TRY(resolve_bytes(queue, "destination", destination, size_bytes, &to));
+    if (size_bytes == 0)
+        return PORTMEM_OK;
+    PM_REQUIRE(source);
+    pm_device *device = queue->context->device;
+    return device->backend->write(device, queue->stream, to.address, source, size_bytes);
+}
+
+portmem_status portmem_buffer_read_async(portmem_queue *queue, void *destination,
+                                         portmem_operand source, uint64_t size_bytes) {
+    pm_operand from;
+    PM_TRY(resolve_bytes(queue, "source", source, size_bytes, &from));
+    if (size_bytes == 0)
+        return PORTMEM_OK;
+    PM_REQUIRE(destination);
+    pm_device *device = queue->context->device;
+    return device->backend->read(device, queue->stream, destination, from.address, size_bytes);
+}
+
+portmem_status portmem_buffer_write(portmem_queue *queue, portmem_operand destination,
+                                    const void *source, uint64_t size_bytes) {
+    PM_TRY(portmem_buffer_write_async(queue, destination, source, size_bytes));
+    return portmem_queue_finish(queue);
+}
+
+portmem_status portmem_buffer_read(portmem_queue *queue, void *destination, portmem_operand source,
+                                   uint64_t size_bytes) {
+    PM_TRY(portmem_buffer_read_async(queue, destination, source, size_bytes));
+    return portmem_queue_finish(queue);
+}
+
+portmem_status portmem_buffer_copy(portmem_queue *queue, portmem_operand destination,
+                                   portmem_operand source, uint64_t size_bytes) {
+    pm_operand to, from;
+    PM_TRY(resolve_bytes(queue, "destination", destination, size_bytes, &to));
+    PM_TRY(resolve_bytes(queue, "source", source, size_bytes, &from));
+    PM_TRY(pm_operands_check_disjoint(queue->context, &to, &from));
+    if (size_bytes == 0)
+        return PORTMEM_OK;
+    pm_device *device = queue->context->device;
+    return device->backend->copy(device, queue->stream, to.address, from.address, size_bytes);
+}
+
+portmem_status portmem_host_allocate(portmem_context *context, uint64_t size_bytes,
+                                     void **pointer) {
+    PM_REQUIRE(pointer);
+    *pointer = NULL;
+    PM_REQUIRE(context);
+    if (size_bytes == 0)
+        return PORTMEM_OK;
+    pm_device *device = context->device;
+    if (device->backend->host_allocate)
+        return device->backend->host_allocate(device, size_bytes, pointer);
+    *pointer = size_bytes < (uint64_t)PM_MAX_SPAN_BYTES ? malloc(size_bytes) : NULL;
+    return *pointer ? PORTMEM_OK : PM_NO_HOST_MEMORY("a host buffer");
+}
+
+void portmem_host_free(portmem_context *context, void *pointer) {
+    if (!context || !pointer)
+        return;
+    pm_device *device = context->device;
+    if (device->backend->host_release)
+        device->backend->host_release(device, pointer);
+    else
+        free(pointer);
+}

@@ -1,0 +1,59 @@
+#include "api/kernel_cache.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct pm_cached_kernel {
+    pm_kernel_variant variant;
+    pm_kernel *kernel;
+    struct pm_cached_kernel *next;
+} pm_cached_kernel;
+
+void pm_kernel_cache_init(pm_kernel_cache *cache, pm_device *device) {
+    *cache = (pm_kernel_cache){.device = device};
+    pthread_mutex_init(&cache->lock, NULL);
+}
+
+void pm_kernel_cache_destroy(pm_kernel_cache *cache) {
+    while (cache->entries) {
+        pm_cached_kernel *entry = cache->entries;
+        cache->entries = entry->next;
+        cache->device->backend->kernel_destroy(cache->device, entry->kernel);
+        free(entry);
+    }
+    pthread_mutex_destroy(&cache->lock);
+}
+
+static portmem_status find_or_compile(pm_kernel_cache *cache, const pm_kernel_variant *variant,
+                                      pm_kernel **kernel) {
+    for (const pm_cached_kernel *entry = cache->entries; entry; entry = entry->next) {
+        if (entry->variant.program == variant->program &&
+            entry->variant.threads_per_block == variant->threads_per_block &&
+            strcmp(entry->variant.defines, variant->defines) == 0) {
+            *kernel = entry->kernel;
+            return PORTMEM_OK;
+        }
+    }
+    pm_cached_kernel *entry = malloc(sizeof *entry);
+    if (!entry)
+        return PM_NO_HOST_MEMORY("a kernel");
+    pm_device *device = cache->device;
+    pm_log(&device->logger, PORTMEM_LOG_DEBUG, "compiling %s %s", variant->program->entry,
+           variant->defines);
+    portmem_status status = device->backend->compile(device, variant, kernel);
+    if (status != PORTMEM_OK) {
+        free(entry);
+        return status;
+    }
+    *entry = (pm_cached_kernel){.variant = *variant, .kernel = *kernel, .next = cache->entries};
+    cache->entries = entry;
+    return PORTMEM_OK;
+}
+
+portmem_status pm_kernel_cache_get(pm_kernel_cache *cache, const pm_kernel_variant *variant,
+                                   pm_kernel **kernel) {
+    pthread_mutex_lock(&cache->lock);
+    portmem_status status = find_or_compile(cache, variant, kernel);
+    pthread_mutex_unlock(&cache->lock);
+    return status;
+}

@@ -1,0 +1,18 @@
+library_sources += files(
+  'context.c',
+  'copies.c',
+  'devices.c',
+  'kernel_cache.c',
+  'native_opencl.c',
+  'operands.c',
+  'ops/conv_description.c',
+  'ops/conv_transpose.c',
+  'ops/plan.c',
+  'ops/run.c',
+  'queue.c',
+  'structs.c',
+  'views.c',
+)
+subdir('memory')
+
+install_subdir('include/portmem', install_dir: get_option('includedir'))

@@ -1,0 +1,228 @@
+#include "api/ops/conv_description.h"
+
+#include "api/structs.h"
+#include "base/arithmetic.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Kernels index one axis, and the channels, in 32 bits, and may add two such values. */
+#define MAX_EXTENT (((int64_t)1 << 30) - 1)
+
+static portmem_status check_range(const char *name, int64_t value, int64_t least) {
+    if (value < least || value > MAX_EXTENT)
+        return PM_INVALID("%s is %" PRId64 ", but must be from %" PRId64 " to %" PRId64, name,
+                          value, least, MAX_EXTENT);
+    return PORTMEM_OK;
+}
+
+static portmem_status check_axes(const char *name, const int64_t *values, int rank, int64_t least) {
+    for (int i = 0; i < PORTMEM_MAX_SPATIAL_RANK; i++) {
+        if (i >= rank && values[i] != 0)
+            return PM_INVALID("%s[%d] is %" PRId64 ", but spatial_rank is %d", name, i, values[i],
+                              rank);
+        if (i < rank && (values[i] < least || values[i] > MAX_EXTENT)) {
+            char element[32];
+            snprintf(element, sizeof element, "%s[%d]", name, i);
+            return check_range(element, values[i], least);
+        }
+    }
+    return PORTMEM_OK;
+}
+
+static void fill_defaults(portmem_conv_transpose_desc *desc) {
+    if (desc->groups == 0)
+        desc->groups = 1;
+    for (int i = 0; i < desc->spatial_rank; i++) {
+        if (desc->stride[i] == 0)
+            desc->stride[i] = 1;
+        if (desc->dilation[i] == 0)
+            desc->dilation[i] = 1;
+    }
+}
+
+static portmem_status check_counts(const portmem_conv_transpose_desc *desc) {
+    if (desc->batch < 0)
+        return PM_INVALID("batch is %" PRId64 ", but cannot be negative", desc->batch);
+    PM_TRY(check_range("in_channels", desc->in_channels, 1));
+    PM_TRY(check_range("out_channels", desc->out_channels, 1));
+    PM_TRY(check_range("groups", desc->groups, 1));
+    if (desc->in_channels % desc->groups != 0 || desc->out_channels % desc->groups != 0)
+        return PM_INVALID("in_channels (%" PRId64 ") and out_channels (%" PRId64
+                          ") must both be divisible by groups (%" PRId64 ")",
+                          desc->in_channels, desc->out_channels, desc->groups);
+    int rank = desc->spatial_rank;
+    PM_TRY(check_axes("input_size", desc->input_size, rank, 1));
+    PM_TRY(check_axes("kernel_size", desc->kernel_size, rank, 1));
+    PM_TRY(check_axes("stride", desc->stride, rank, 1));
+    PM_TRY(check_axes("dilation", desc->dilation, rank, 1));
+    PM_TRY(check_axes("padding_begin", desc->padding_begin, rank, 0));
+    PM_TRY(check_axes("padding_end", desc->padding_end, rank, 0));
+    return check_axes("output_padding", desc->output_padding, rank, 0);
+}
+
+static portmem_status check_type(const char *name, portmem_dtype type) {
+    if (type < PORTMEM_DTYPE_F32 || type > PORTMEM_DTYPE_BF16)
+        return PM_INVALID("%s is %d, which is no portmem_dtype", name, type);
+    if (type != PORTMEM_DTYPE_F32)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
+                       "%s is not f32, the only type of the transposed convolution", name);
+    return PORTMEM_OK;
+}
+
+static portmem_status check_choices(const portmem_conv_transpose_desc *desc) {
+    PM_TRY(check_type("input_type", desc->input_type));
+    PM_TRY(check_type("weight_type", desc->weight_type));
+    PM_TRY(check_type("bias_type", desc->bias_type));
+    PM_TRY(check_type("output_type", desc->output_type));
+    if (desc->activation != PORTMEM_ACTIVATION_NONE && desc->activation != PORTMEM_ACTIVATION_RELU)
+        return PM_INVALID("activation is %d, which is no portmem_activation", desc->activation);
+    if (desc->weight_format != PORTMEM_WEIGHTS_PLAIN &&
+        desc->weight_format != PORTMEM_WEIGHTS_PREPARED)
+        return PM_INVALID("weight_format is %d, which is no portmem_weight_format",
+                          desc->weight_format);
+    return PORTMEM_OK;
+}
+
+static portmem_status read_axis(const portmem_conv_transpose_desc *desc, int i, conv_axis *axis) {
+    if (desc->output_padding[i] >= pm_max(desc->stride[i], desc->dilation[i]))
+        return PM_INVALID("output_padding[%d] is %" PRId64 ", but must be smaller than the stride "
+                          "(%" PRId64 ") or the dilation (%" PRId64 ")",
+                          i, desc->output_padding[i], desc->stride[i], desc->dilation[i]);
+    int64_t unpadded = (desc->input_size[i] - 1) * desc->stride[i] +
+                       (desc->kernel_size[i] - 1) * desc->dilation[i] + desc->output_padding[i] + 1;
+    int64_t output = unpadded - desc->padding_begin[i] - desc->padding_end[i];
+    if (output < 1)
+        return PM_INVALID("the output's size along axis %d would be %" PRId64
+                          ": the padding cuts %" PRId64 " of %" PRId64,
+                          i, output, unpadded - output, unpadded);
+    if (unpadded > MAX_EXTENT)
+        return PM_INVALID("the output's size along axis %d, with its padding, would be %" PRId64
+                          ", above the limit of %" PRId64,
+                          i, unpadded, MAX_EXTENT);
+    *axis = (conv_axis){
+        .input = (i32)desc->input_size[i],
+        .output = (i32)output,
+        .taps = (i32)desc->kernel_size[i],
+        .stride = (i32)desc->stride[i],
+        .dilation = (i32)desc->dilation[i],
+        .padding = (i32)desc->padding_begin[i],
+    };
+    return PORTMEM_OK;
+}
+
+static void pack_strides(pm_view *view, portmem_layout layout) {
+    static const int innermost_first[][PM_MAX_VIEW_RANK] = {
+        [PORTMEM_LAYOUT_CHANNELS_FIRST] = {4, 3, 2, 1, 0},
+        [PORTMEM_LAYOUT_CHANNELS_LAST] = {1, 4, 3, 2, 0},
+    };
+    int64_t stride = 1;
+    for (int i = 0; i < PM_MAX_VIEW_RANK; i++) {
+        int dimension = innermost_first[layout][i];
+        view->strides_elements[dimension] = stride;
+        stride = pm_saturating_mul(stride, view->sizes[dimension]);
+    }
+}
+
+static portmem_status check_span(const char *name, const pm_view *view) {
+    /* One sample must be addressable even in an empty batch. */
+    pm_view filled = *view;
+    filled.sizes[0] = pm_max(1, filled.sizes[0]);
+    if (pm_view_span_bytes(&filled) >= PM_MAX_SPAN_BYTES)
+        return PM_INVALID("the %s's size overflows: it would span 2^60 bytes or more", name);
+    return PORTMEM_OK;
+}
+
+/* `view` comes with its sizes. */
+static portmem_status read_strides(const char *name, portmem_layout layout, const int64_t *strides,
+                                   int rank, pm_view *view) {
+    if (layout < PORTMEM_LAYOUT_CHANNELS_FIRST || layout > PORTMEM_LAYOUT_STRIDED)
+        return PM_INVALID("%s_layout is %d, which is no portmem_layout", name, layout);
+    for (int i = 0; i < PM_MAX_VIEW_RANK; i++) {
+        bool is_used = layout == PORTMEM_LAYOUT_STRIDED && i < 2 + rank;
+        if (strides[i] < 0 || (strides[i] != 0 && !is_used))
+            return PM_INVALID("%s_strides_elements[%d] is %" PRId64 ", but %s", name, i, strides[i],
+                              is_used ? "cannot be negative"
+                                      : "strides need PORTMEM_LAYOUT_STRIDED and end at the rank");
+        int dimension = i < 2 ? i : i + AXES - rank;
+        if (is_used && view->sizes[dimension] > 1)
+            view->strides_elements[dimension] = strides[i];
+    }
+    if (layout != PORTMEM_LAYOUT_STRIDED)
+        pack_strides(view, layout);
+    return check_span(name, view);
+}
+
+static portmem_status read_views(const portmem_conv_transpose_desc *desc, pm_conv_layer *layer) {
+    const conv_geometry *geometry = &layer->problem.geometry;
+    pm_view tensor = {.rank = PM_MAX_VIEW_RANK, .element_bytes = sizeof(float)};
+    layer->input = layer->weight = layer->output = tensor;
+    layer->input.sizes[0] = layer->output.sizes[0] = desc->batch;
+    layer->input.sizes[1] = layer->weight.sizes[0] = desc->in_channels;
+    layer->output.sizes[1] = desc->out_channels;
+    layer->weight.sizes[1] = geometry->out_channels;
+    for (int a = 0; a < AXES; a++) {
+        layer->input.sizes[2 + a] = geometry->axes[a].input;
+        layer->weight.sizes[2 + a] = geometry->axes[a].taps;
+        layer->output.sizes[2 + a] = geometry->axes[a].output;
+    }
+    layer->bias = pm_view_packed(desc->out_channels, sizeof(float));
+    pack_strides(&layer->weight, PORTMEM_LAYOUT_CHANNELS_FIRST);
+    PM_TRY(check_span("weight", &layer->weight));
+    PM_TRY(read_strides("input", desc->input_layout, desc->input_strides_elements,
+                        desc->spatial_rank, &layer->input));
+    PM_TRY(read_strides("output", desc->output_layout, desc->output_strides_elements,
+                        desc->spatial_rank, &layer->output));
+    if (desc->output_layout != PORTMEM_LAYOUT_STRIDED)
+        return PORTMEM_OK;
+    /* More elements than its span holds is proof too, where the bounded search gives up. */
+    pm_view packed = layer->output;
+    pack_strides(&packed, PORTMEM_LAYOUT_CHANNELS_FIRST);
+    if (pm_view_span_bytes(&packed) > pm_view_span_bytes(&layer->output) ||
+        pm_view_repeats_elements(&layer->output))
+        return PM_INVALID("output_strides_elements make the output overlap itself");
+    return PORTMEM_OK;
+}
+
+static void copy_strides(pm_conv_layer *layer) {
+    conv_geometry *geometry = &layer->problem.geometry;
+    geometry->input_batch_stride = layer->input.strides_elements[0];
+    geometry->input_channel_stride = layer->input.strides_elements[1];
+    geometry->output_batch_stride = layer->output.strides_elements[0];
+    geometry->output_channel_stride = layer->output.strides_elements[1];
+    geometry->filter_stride = layer->weight.strides_elements[1];
+    for (int a = 0; a < AXES; a++) {
+        geometry->axes[a].input_stride = layer->input.strides_elements[2 + a];
+        geometry->axes[a].output_stride = layer->output.strides_elements[2 + a];
+        geometry->axes[a].weight_stride = layer->weight.strides_elements[2 + a];
+    }
+}
+
+portmem_status pm_conv_layer_read(const portmem_conv_transpose_desc *desc, pm_conv_layer *layer) {
+    PM_REQUIRE(desc);
+    portmem_conv_transpose_desc given;
+    PM_TRY(PM_STRUCT_READ(&given, desc));
+    int rank = given.spatial_rank;
+    if (rank < 1 || rank > PORTMEM_MAX_SPATIAL_RANK)
+        return PM_INVALID("spatial_rank is %d, but must be 1, 2 or 3", rank);
+    fill_defaults(&given);
+    PM_TRY(check_counts(&given));
+    PM_TRY(check_choices(&given));
+
+    *layer = (pm_conv_layer){.spatial_rank = rank};
+    layer->problem.has_prepared_weights = given.weight_format == PORTMEM_WEIGHTS_PREPARED;
+    conv_geometry *geometry = &layer->problem.geometry;
+    geometry->batch = given.batch;
+    geometry->groups = (i32)given.groups;
+    geometry->in_channels = (i32)(given.in_channels / given.groups);
+    geometry->out_channels = (i32)(given.out_channels / given.groups);
+    geometry->relu = given.activation == PORTMEM_ACTIVATION_RELU;
+    for (int a = 0; a < AXES - rank; a++)
+        geometry->axes[a] =
+            (conv_axis){.input = 1, .output = 1, .taps = 1, .stride = 1, .dilation = 1};
+    for (int i = 0; i < rank; i++)
+        PM_TRY(read_axis(&given, i, &geometry->axes[AXES - rank + i]));
+    PM_TRY(read_views(&given, layer));
+    copy_strides(layer);
+    return PORTMEM_OK;
+}

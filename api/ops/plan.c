@@ -1,0 +1,153 @@
+/* Makes plans, and describes them. */
+#include "api/ops/plan.h"
+
+#include "api/context.h"
+#include "api/structs.h"
+#include "base/arithmetic.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static portmem_status read_request(const portmem_context *context,
+                                   const portmem_plan_options *given, pm_request *request) {
+    *request = (pm_request){
+        .device = &context->device->info,
+        .workspace_limit_bytes = context->workspace_limit_bytes,
+        .engine = given->engine,
+        .math = given->math,
+    };
+    if (!portmem_engine_name(given->engine))
+        return PM_INVALID("engine is %d, which is no portmem_engine", given->engine);
+    if (given->math & ~(uint32_t)(PORTMEM_MATH_ALLOW_TF32 | PORTMEM_MATH_ALLOW_WINOGRAD))
+        return PM_INVALID("math is %#x, which has an unknown flag", given->math);
+    return pm_workspace_limit_apply(given->workspace_policy, given->workspace_limit_bytes,
+                                    &request->workspace_limit_bytes);
+}
+
+static portmem_plan_info describe(const pm_schedule *schedule) {
+    const pm_step *main_step = &schedule->steps[schedule->main_step];
+    double issued = schedule->issued_multiply_adds;
+    portmem_plan_info info =
+        PORTMEM_PLAN_INFO(.engine = schedule->engine, .workspace_bytes = schedule->workspace_bytes,
+                          .prepared_weight_bytes = schedule->prepared_weight_bytes,
+                          .blocks = (uint64_t)main_step->blocks,
+                          .shared_bytes = main_step->shared_bytes,
+                          .threads_per_block = main_step->variant.threads_per_block,
+                          .registers = main_step->register_cap, .spill_bytes = -1,
+                          .occupancy = schedule->occupancy,
+                          .multiply_adds = schedule->multiply_adds,
+                          .tile_efficiency = issued > 0 ? schedule->multiply_adds / issued : 1);
+    memcpy(info.tile, schedule->tile, sizeof info.tile);
+    for (uint32_t i = 0; i < schedule->step_count; i++)
+        info.launches +=
+            (uint64_t)pm_ceil_div(schedule->steps[i].blocks, schedule->steps[i].blocks_per_launch);
+    return info;
+}
+
+/* Fails with PORTMEM_ERROR_UNSUPPORTED if the compiled kernel cannot be launched as planned. */
+static portmem_status compile_step(portmem_context *context, const pm_step *step,
+                                   pm_kernel **kernel) {
+    PM_TRY(pm_kernel_cache_get(&context->kernels, &step->variant, kernel));
+    if (*kernel && (step->variant.threads_per_block > (*kernel)->max_threads_per_block ||
+                    step->shared_bytes > (*kernel)->max_shared_bytes))
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
+                       "%s needs %u threads and %u bytes of shared memory, but as compiled for %s "
+                       "it can have %u and %llu",
+                       step->variant.program->entry, step->variant.threads_per_block,
+                       step->shared_bytes, context->device->info.name,
+                       (*kernel)->max_threads_per_block,
+                       (unsigned long long)(*kernel)->max_shared_bytes);
+    return PORTMEM_OK;
+}
+
+static portmem_status compile_schedule(portmem_plan *plan, const pm_schedule *schedule) {
+    plan->schedule = *schedule;
+    for (uint32_t i = 0; i < schedule->step_count; i++)
+        PM_TRY(compile_step(plan->context, &schedule->steps[i], &plan->kernels[i]));
+    if (schedule->prepared_weight_bytes > 0)
+        PM_TRY(compile_step(plan->context, &schedule->prepare, &plan->prepare_kernel));
+    return PORTMEM_OK;
+}
+
+static void record_choice(portmem_plan *plan, uint32_t chosen) {
+    const pm_kernel *kernel = plan->kernels[plan->schedule.main_step];
+    portmem_plan_info *info = &plan->candidates[chosen];
+    plan->chosen = chosen;
+    if (kernel) {
+        info->is_compiled = 1;
+        info->registers = kernel->registers;
+        info->spill_bytes = kernel->spill_bytes;
+    }
+}
+
+static portmem_status choose(portmem_plan *plan, const pm_candidates *candidates,
+                             const char *tile) {
+    plan->candidate_count = candidates->count;
+    for (uint32_t i = 0; i < candidates->count; i++)
+        plan->candidates[i] = describe(&candidates->schedules[i]);
+
+    portmem_status status = PORTMEM_OK;
+    for (uint32_t i = 0; i < candidates->count; i++) {
+        if (tile && strcmp(tile, candidates->schedules[i].tile) != 0)
+            continue;
+        status = compile_schedule(plan, &candidates->schedules[i]);
+        if (status == PORTMEM_OK)
+            record_choice(plan, i);
+        if (status != PORTMEM_ERROR_UNSUPPORTED)
+            return status;
+    }
+    if (status == PORTMEM_OK)
+        return PM_INVALID("tile \"%s\" is no candidate for this problem and these limits; the "
+                          "planner would take \"%s\"",
+                          tile, candidates->schedules[0].tile);
+    return status;
+}
+
+portmem_status pm_plan_create(portmem_context *context, const pm_operator *operation,
+                              const void *problem, const portmem_plan_options *options,
+                              portmem_plan **plan) {
+    PM_REQUIRE(context);
+    portmem_plan_options given;
+    pm_request request;
+    PM_TRY(PM_STRUCT_READ(&given, options));
+    PM_TRY(read_request(context, &given, &request));
+
+    portmem_plan *created = calloc(1, sizeof *created + operation->problem_bytes);
+    pm_candidates *candidates = malloc(sizeof *candidates);
+    portmem_status status = created && candidates ? operation->plan(problem, &request, candidates)
+                                                  : PM_NO_HOST_MEMORY("a plan");
+    if (status == PORTMEM_OK) {
+        created->context = context;
+        created->operation = operation;
+        memcpy(created->problem, problem, operation->problem_bytes);
+        status = choose(created, candidates, given.tile);
+    }
+    free(candidates);
+    if (status == PORTMEM_OK)
+        *plan = created;
+    else
+        free(created);
+    return status;
+}
+
+portmem_status portmem_plan_get_info(const portmem_plan *plan, portmem_plan_info *info) {
+    PM_REQUIRE(plan);
+    return PM_STRUCT_WRITE(info, &plan->candidates[plan->chosen]);
+}
+
+uint32_t portmem_plan_candidate_count(const portmem_plan *plan) {
+    return plan ? plan->candidate_count : 0;
+}
+
+portmem_status portmem_plan_get_candidate(const portmem_plan *plan, uint32_t index,
+                                          portmem_plan_info *info) {
+    PM_REQUIRE(plan);
+    if (index >= plan->candidate_count)
+        return PM_INVALID("index is %u, but the plan has %u candidates", index,
+                          plan->candidate_count);
+    return PM_STRUCT_WRITE(info, &plan->candidates[index]);
+}
+
+void portmem_plan_destroy(portmem_plan *plan) {
+    free(plan);
+}

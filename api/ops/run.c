@@ -1,0 +1,121 @@
+/* Runs plans. */
+#include "api/context.h"
+#include "api/ops/plan.h"
+#include "api/structs.h"
+#include "base/arithmetic.h"
+
+pm_view pm_scratch_view(uint64_t bytes) {
+    return pm_view_packed(pm_ceil_div((int64_t)bytes, PORTMEM_WORKSPACE_ALIGNMENT_BYTES),
+                          PORTMEM_WORKSPACE_ALIGNMENT_BYTES);
+}
+
+portmem_status pm_plan_check(const portmem_plan *plan, const pm_operator *operation,
+                             const portmem_queue *queue) {
+    PM_REQUIRE(plan);
+    PM_REQUIRE(queue);
+    if (plan->operation != operation)
+        return PM_INVALID("the plan is for %s, not for %s", plan->operation->name, operation->name);
+    if (plan->context != queue->context)
+        return PM_INVALID("the plan and the queue belong to different contexts");
+    return PORTMEM_OK;
+}
+
+static portmem_status check_written_slot(const portmem_context *context, const pm_run *run,
+                                         uint32_t written) {
+    for (uint32_t slot = 0; slot < PM_MAX_SLOTS; slot++)
+        if (slot != written)
+            PM_TRY(
+                pm_operands_check_disjoint(context, &run->operands[written], &run->operands[slot]));
+    return PORTMEM_OK;
+}
+
+static portmem_status report_progress(portmem_queue *queue, const pm_run *run, double done) {
+    PM_TRY(portmem_queue_finish(queue));
+    if (run->progress(run->progress_user_data, done) != 0 && done < 1)
+        return PM_FAIL(PORTMEM_ERROR_CANCELLED, "the progress callback cancelled the run");
+    return PORTMEM_OK;
+}
+
+static portmem_status launch_step(portmem_queue *queue, const pm_step *step, pm_kernel *kernel,
+                                  const pm_run *run, bool reports_progress) {
+    pm_device *device = queue->context->device;
+    pm_launch launch = {.shared_bytes = step->shared_bytes, .parameters = step->parameters};
+    for (uint32_t i = 0; i < step->variant.program->operand_count; i++) {
+        launch.operands[i] = run->operands[step->operands[i].slot].address;
+        launch.operands[i].offset_bytes += step->operands[i].offset_bytes;
+    }
+    while (launch.first_block < step->blocks) {
+        launch.blocks =
+            (uint32_t)pm_min(step->blocks_per_launch, step->blocks - launch.first_block);
+        PM_TRY(device->backend->launch(device, queue->stream, kernel, &launch));
+        launch.first_block += launch.blocks;
+        if (reports_progress && launch.first_block < step->blocks)
+            PM_TRY(report_progress(queue, run, (double)launch.first_block / (double)step->blocks));
+    }
+    return PORTMEM_OK;
+}
+
+static portmem_status run_in_workspace(const portmem_plan *plan, portmem_queue *queue, pm_run *run,
+                                       portmem_operand workspace) {
+    const pm_schedule *schedule = &plan->schedule;
+    PM_TRY(pm_operand_resolve(queue->context, "workspace", workspace,
+                              pm_scratch_view(schedule->workspace_bytes),
+                              &run->operands[PM_SLOT_WORKSPACE]));
+    PM_TRY(check_written_slot(queue->context, run, PM_SLOT_WORKSPACE));
+    for (uint32_t i = 0; i < schedule->step_count; i++)
+        PM_TRY(launch_step(queue, &schedule->steps[i], plan->kernels[i], run,
+                           run->progress && i == schedule->main_step));
+    return run->progress ? report_progress(queue, run, 1) : PORTMEM_OK;
+}
+
+portmem_status pm_plan_run(const portmem_plan *plan, portmem_queue *queue, pm_run *run) {
+    PM_TRY(check_written_slot(queue->context, run, run->output_slot));
+    uint64_t bytes = plan->schedule.workspace_bytes;
+    if (run->workspace.buffer || bytes == 0)
+        return run_in_workspace(plan, queue, run, run->workspace);
+
+    portmem_operand borrowed = {0};
+    PM_TRY(portmem_buffer_allocate(queue, bytes, "portmem.workspace", &borrowed.buffer));
+    portmem_status status = run_in_workspace(plan, queue, run, borrowed);
+    portmem_status freed = portmem_buffer_free(queue, borrowed.buffer);
+    return status != PORTMEM_OK ? status : freed;
+}
+
+portmem_status pm_plan_prepare(const portmem_plan *plan, portmem_queue *queue, const pm_run *run) {
+    PM_TRY(check_written_slot(queue->context, run, run->output_slot));
+    return launch_step(queue, &plan->schedule.prepare, plan->prepare_kernel, run, false);
+}
+
+portmem_status pm_plan_and_run(portmem_queue *queue, const pm_operator *operation,
+                               const void *problem, const portmem_plan_options *options,
+                               portmem_operand workspace,
+                               portmem_status (*run)(const portmem_plan *plan, portmem_queue *queue,
+                                                     const void *args),
+                               const void *args) {
+    PM_REQUIRE(queue);
+    portmem_plan_options limited;
+    PM_TRY(PM_STRUCT_READ(&limited, options));
+    uint64_t limit = queue->context->workspace_limit_bytes;
+    PM_TRY(
+        pm_workspace_limit_apply(limited.workspace_policy, limited.workspace_limit_bytes, &limit));
+    if (workspace.buffer) {
+        uint64_t size;
+        PM_TRY(portmem_buffer_get_size(queue->context, workspace.buffer, &size));
+        uint64_t room = size > workspace.offset_bytes ? size - workspace.offset_bytes : 0;
+        limit = room < limit ? room : limit;
+    }
+    limited.workspace_policy = PORTMEM_WORKSPACE_LIMIT;
+    limited.workspace_limit_bytes = limit;
+    for (;;) {
+        portmem_plan *plan;
+        PM_TRY(pm_plan_create(queue->context, operation, problem, &limited, &plan));
+        portmem_status status = run(plan, queue, args);
+        uint64_t wanted = plan->schedule.workspace_bytes;
+        portmem_plan_destroy(plan);
+        bool was_refused =
+            status == PORTMEM_ERROR_OUT_OF_MEMORY || status == PORTMEM_ERROR_CAPTURING;
+        if (!was_refused || wanted == 0 || workspace.buffer)
+            return status;
+        limited.workspace_limit_bytes = wanted / 2;
+    }
+}

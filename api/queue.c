@@ -1,0 +1,81 @@
+#include "api/context.h"
+#include "api/memory/pool.h"
+
+#include <stdlib.h>
+
+static portmem_status attach(portmem_context *context, pm_stream *stream, bool owns_stream,
+                             portmem_queue **queue) {
+    portmem_queue *attached = malloc(sizeof *attached);
+    if (!attached)
+        return PM_NO_HOST_MEMORY("a queue");
+    pthread_mutex_lock(&context->queues_lock);
+    *attached = (portmem_queue){
+        .context = context, .stream = stream, .owns_stream = owns_stream, .next = context->queues};
+    context->queues = attached;
+    pthread_mutex_unlock(&context->queues_lock);
+    *queue = attached;
+    return PORTMEM_OK;
+}
+
+portmem_status portmem_queue_create(portmem_context *context, portmem_queue **queue) {
+    PM_REQUIRE(queue);
+    *queue = NULL;
+    PM_REQUIRE(context);
+    pm_device *device = context->device;
+    pm_stream *stream;
+    PM_TRY(device->backend->stream_create(device, &stream));
+    portmem_status status = attach(context, stream, true, queue);
+    if (status != PORTMEM_OK)
+        device->backend->stream_destroy(device, stream);
+    return status;
+}
+
+portmem_status pm_queue_wrap(portmem_context *context, pm_stream *stream, portmem_queue **queue) {
+    PM_REQUIRE(queue);
+    *queue = NULL;
+    pm_device *device = context->device;
+    if (device->backend->stream_check)
+        PM_TRY(device->backend->stream_check(device, stream));
+    return attach(context, stream, false, queue);
+}
+
+void pm_queue_release(portmem_queue *queue) {
+    portmem_context *context = queue->context;
+    pm_device *device = context->device;
+    device->backend->stream_finish(device, queue->stream);
+
+    pthread_mutex_lock(&context->queues_lock);
+    portmem_queue **link = &context->queues;
+    while (*link != queue)
+        link = &(*link)->next;
+    *link = queue->next;
+    pthread_mutex_unlock(&context->queues_lock);
+
+    if (queue->owns_stream)
+        device->backend->stream_destroy(device, queue->stream);
+    free(queue);
+}
+
+void portmem_queue_destroy(portmem_queue *queue) {
+    if (queue && queue != queue->context->default_queue)
+        pm_queue_release(queue);
+}
+
+portmem_status portmem_queue_finish(portmem_queue *queue) {
+    PM_REQUIRE(queue);
+    pm_device *device = queue->context->device;
+    return device->backend->stream_finish(device, queue->stream);
+}
+
+portmem_status portmem_queue_wait(portmem_queue *queue, portmem_queue *other) {
+    PM_REQUIRE(queue);
+    PM_REQUIRE(other);
+    if (queue->context != other->context)
+        return PM_INVALID("the two queues belong to different contexts");
+    pm_device *device = queue->context->device;
+    pm_event *event;
+    PM_TRY(device->backend->event_record(device, other->stream, &event));
+    portmem_status status = device->backend->stream_wait(device, queue->stream, event);
+    device->backend->event_destroy(device, event);
+    return status;
+}

@@ -1,0 +1,128 @@
+/* The OpenCL backend's table, with its queues, events and memory. */
+#include "backends/opencl/opencl.h"
+
+#define CHECK(function, ...) pm_opencl_check(function(__VA_ARGS__), #function)
+
+static portmem_status stream_create(pm_device *device, pm_stream **stream) {
+    cl_int code;
+    *stream =
+        (pm_stream *)clCreateCommandQueue(device->native_context, device->native_device, 0, &code);
+    return pm_opencl_check(code, "clCreateCommandQueue");
+}
+
+static void stream_destroy(pm_device *device, pm_stream *stream) {
+    clReleaseCommandQueue((cl_command_queue)stream);
+}
+
+static portmem_status stream_check(pm_device *device, pm_stream *stream) {
+    cl_command_queue queue = (cl_command_queue)stream;
+    cl_command_queue_properties properties;
+    cl_context context;
+    cl_device_id id;
+    PM_TRY(CHECK(clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties,
+                 NULL));
+    PM_TRY(
+        CHECK(clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL));
+    PM_TRY(CHECK(clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &id, NULL));
+    if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the queue is out-of-order; create it without "
+                                                  "CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE");
+    if (context != device->native_context || id != device->native_device)
+        return PM_INVALID("the queue belongs to another OpenCL context or device; make the portmem "
+                          "context with portmem_opencl_context_adopt()");
+    return PORTMEM_OK;
+}
+
+static portmem_status stream_finish(pm_device *device, pm_stream *stream) {
+    return CHECK(clFinish, (cl_command_queue)stream);
+}
+
+static portmem_status stream_wait(pm_device *device, pm_stream *stream, pm_event *event) {
+    cl_event awaited = (cl_event)event;
+    return CHECK(clEnqueueBarrierWithWaitList, (cl_command_queue)stream, 1, &awaited, NULL);
+}
+
+static portmem_status event_record(pm_device *device, pm_stream *stream, pm_event **event) {
+    cl_event marker;
+    PM_TRY(CHECK(clEnqueueMarkerWithWaitList, (cl_command_queue)stream, 0, NULL, &marker));
+    /* Another queue may wait only for an event that has been flushed. */
+    portmem_status status = CHECK(clFlush, (cl_command_queue)stream);
+    if (status == PORTMEM_OK)
+        *event = (pm_event *)marker;
+    else
+        clReleaseEvent(marker);
+    return status;
+}
+
+static portmem_status event_is_done(pm_device *device, pm_event *event, bool *is_done) {
+    cl_int state;
+    PM_TRY(CHECK(clGetEventInfo, (cl_event)event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state,
+                 &state, NULL));
+    *is_done = state == CL_COMPLETE;
+    return state < 0 ? pm_opencl_check(state, "a queued command") : PORTMEM_OK;
+}
+
+static portmem_status event_finish(pm_device *device, pm_event *event) {
+    cl_event awaited = (cl_event)event;
+    return CHECK(clWaitForEvents, 1, &awaited);
+}
+
+static void event_destroy(pm_device *device, pm_event *event) {
+    clReleaseEvent((cl_event)event);
+}
+
+static portmem_status allocate(pm_device *device, uint64_t bytes, pm_memory *memory) {
+    cl_int code;
+    *memory =
+        (uintptr_t)clCreateBuffer(device->native_context, CL_MEM_READ_WRITE, bytes, NULL, &code);
+    return pm_opencl_check(code, "clCreateBuffer");
+}
+
+static void release(pm_device *device, pm_memory memory) {
+    clReleaseMemObject(pm_opencl_memory(memory));
+}
+
+static portmem_status write_memory(pm_device *device, pm_stream *stream, pm_address destination,
+                                   const void *source, uint64_t bytes) {
+    return CHECK(clEnqueueWriteBuffer, (cl_command_queue)stream,
+                 pm_opencl_memory(destination.memory), CL_FALSE, destination.offset_bytes, bytes,
+                 source, 0, NULL, NULL);
+}
+
+static portmem_status read_memory(pm_device *device, pm_stream *stream, void *destination,
+                                  pm_address source, uint64_t bytes) {
+    return CHECK(clEnqueueReadBuffer, (cl_command_queue)stream, pm_opencl_memory(source.memory),
+                 CL_FALSE, source.offset_bytes, bytes, destination, 0, NULL, NULL);
+}
+
+static portmem_status copy_memory(pm_device *device, pm_stream *stream, pm_address destination,
+                                  pm_address source, uint64_t bytes) {
+    return CHECK(clEnqueueCopyBuffer, (cl_command_queue)stream, pm_opencl_memory(source.memory),
+                 pm_opencl_memory(destination.memory), source.offset_bytes,
+                 destination.offset_bytes, bytes, 0, NULL, NULL);
+}
+
+const pm_backend pm_opencl_backend = {
+    .count = pm_opencl_count,
+    .describe = pm_opencl_describe,
+    .open = pm_opencl_open,
+    .adopt = pm_opencl_adopt,
+    .close = pm_opencl_close,
+    .stream_create = stream_create,
+    .stream_destroy = stream_destroy,
+    .stream_check = stream_check,
+    .stream_finish = stream_finish,
+    .stream_wait = stream_wait,
+    .event_record = event_record,
+    .event_is_done = event_is_done,
+    .event_finish = event_finish,
+    .event_destroy = event_destroy,
+    .allocate = allocate,
+    .release = release,
+    .write = write_memory,
+    .read = read_memory,
+    .copy = copy_memory,
+    .compile = pm_opencl_compile,
+    .kernel_destroy = pm_opencl_kernel_destroy,
+    .launch = pm_opencl_launch,
+};

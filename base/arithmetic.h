@@ -1,0 +1,52 @@
+/* Integer helpers. Divisors are positive. */
+#ifndef PM_BASE_ARITHMETIC_H
+#define PM_BASE_ARITHMETIC_H
+
+#include <stdint.h>
+
+#define PM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define PM_KIB(n) ((uint64_t)(n) << 10)
+#define PM_MIB(n) ((uint64_t)(n) << 20)
+#define PM_GIB(n) ((uint64_t)(n) << 30)
+
+static inline int64_t pm_min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t pm_max(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline int64_t pm_floor_div(int64_t a, int64_t b) {
+    return a / b - (a % b < 0);
+}
+
+static inline int64_t pm_ceil_div(int64_t a, int64_t b) {
+    return a / b + (a % b > 0);
+}
+
+static inline int64_t pm_round_up(int64_t a, int64_t b) {
+    return pm_ceil_div(a, b) * b;
+}
+
+static inline int64_t pm_gcd(int64_t a, int64_t b) {
+    while (b != 0) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* For values that are not negative: an overflow gives INT64_MAX, and so does all that follows. */
+static inline int64_t pm_saturating_mul(int64_t a, int64_t b) {
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
+
+static inline int64_t pm_saturating_add(int64_t a, int64_t b) {
+    int64_t sum;
+    return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* The thread-local message behind portmem_last_error(), and the log. */
+#ifndef PM_BASE_ERROR_H
+#define PM_BASE_ERROR_H
+
+#include <portmem/context.h>
+
+#define PM_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Long enough for the start of a compiler's log. */
+#define PM_MESSAGE_BYTES 2048
+
+/* Sets this thread's message. An argument may be portmem_last_error(), to add to it. */
+void pm_set_error(const char *format, ...) PM_PRINTF(1);
+
+/* Sets the message and yields `status`. A macro, so that analysers see which status. */
+#define PM_FAIL(status, ...) (pm_set_error(__VA_ARGS__), (portmem_status)(status))
+#define PM_INVALID(...) PM_FAIL(PORTMEM_ERROR_INVALID_ARGUMENT, __VA_ARGS__)
+#define PM_NO_HOST_MEMORY(what)                                                                    \
+    PM_FAIL(PORTMEM_ERROR_OUT_OF_HOST_MEMORY, "the host has no memory left for %s", what)
+
+/* Returns a failure to the caller. Only for places that hold nothing to release. */
+#define PM_TRY(call)                                                                               \
+    do {                                                                                           \
+        portmem_status tried = (call);                                                             \
+        if (tried != PORTMEM_OK)                                                                   \
+            return tried;                                                                          \
+    } while (0)
+
+/* Refuses a NULL argument by its name. */
+#define PM_REQUIRE(pointer)                                                                        \
+    do {                                                                                           \
+        if (!(pointer))                                                                            \
+            return PM_INVALID("%s is NULL", #pointer);                                             \
+    } while (0)
+
+typedef struct pm_logger {
+    portmem_log_callback *callback; /* NULL drops the messages */
+    void *user_data;
+} pm_logger;
+
+void pm_log(const pm_logger *logger, portmem_log_level level, const char *format, ...) PM_PRINTF(3);
+
+#endif

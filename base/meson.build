@@ -1,0 +1,6 @@
+library_sources += files(
+  'error.c',
+  'names.c',
+  'size.c',
+  'system.c',
+)

@@ -1,0 +1,17 @@
+/* The dialect in CUDA, for NVRTC: it includes nothing. */
+#define KERNEL(threads, min_blocks_per_sm)                                                         \
+    extern "C" __global__ void __launch_bounds__(threads, min_blocks_per_sm)
+#define INLINE static __device__ __forceinline__
+#define GLOBAL
+#define SHARED
+#define RESTRICT __restrict__
+
+/* Ends a kernel's signature, and starts its body: `shared_memory` is aligned to 16 bytes. */
+#define SHARED_MEMORY_ARGUMENT
+#define SHARED_MEMORY_DECLARATION extern __shared__ float4 shared_memory[]
+
+#define BLOCK_INDEX ((i32)blockIdx.x)
+#define THREAD_INDEX ((i32)threadIdx.x)
+#define BARRIER() __syncthreads()
+
+#define MAKE_FLOAT4(x, y, z, w) make_float4(x, y, z, w)

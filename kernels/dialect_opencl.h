@@ -1,0 +1,17 @@
+/* The dialect in OpenCL C 1.2. */
+#define KERNEL(threads, min_blocks_per_sm)                                                         \
+    __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
+#define INLINE static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define SHARED __local
+#define RESTRICT restrict
+
+/* Ends a kernel's signature, and starts its body: `shared_memory` is aligned to 16 bytes. */
+#define SHARED_MEMORY_ARGUMENT , __local float4 *shared_memory
+#define SHARED_MEMORY_DECLARATION
+
+#define BLOCK_INDEX ((i32)get_group_id(0))
+#define THREAD_INDEX ((i32)get_local_id(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+
+#define MAKE_FLOAT4(x, y, z, w) ((float4)(x, y, z, w))

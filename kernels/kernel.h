@@ -1,0 +1,33 @@
+/* How the host describes a kernel.
+ *
+ * Every kernel has one calling convention, which dialect.h spells for the device:
+ *   - for each operand, its memory (NULL if absent) and a 64-bit offset in bytes;
+ *   - `first_block`, 64-bit: the grid is one-dimensional, and long work is cut into launches, so a
+ *     block's number is first_block plus its index. If negative, the kernel returns at once;
+ *   - one struct of parameters, by value;
+ *   - its shared memory, sized at the launch (in OpenCL, a last argument). */
+#ifndef PM_KERNELS_KERNEL_H
+#define PM_KERNELS_KERNEL_H
+
+#include <stdint.h>
+
+#define PM_MAX_KERNEL_OPERANDS 6
+#define PM_MAX_PARAMETER_BYTES 512
+#define PM_MAX_DEFINES_BYTES 512
+
+/* A kernel's text, with its includes inlined, and its signature. */
+typedef struct pm_program {
+    const char *entry;
+    const char *source;
+    uint32_t operand_count;
+    uint32_t parameter_bytes;
+} pm_program;
+
+/* All that goes into one compilation. */
+typedef struct pm_kernel_variant {
+    const pm_program *program;
+    uint32_t threads_per_block;
+    char defines[PM_MAX_DEFINES_BYTES]; /* "-DA=1 -DB=2", with no space inside a value */
+} pm_kernel_variant;
+
+#endif

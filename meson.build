@@ -1,0 +1,95 @@
+project(
+  'portmem',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0.1',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  cc.get_supported_arguments(
+    '-Wconversion',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wvla',
+    # Functions that fill a table, or are callbacks, have no say in their parameters.
+    '-Wno-unused-parameter',
+  ),
+  language: 'c',
+)
+
+python = find_program('python3')
+public_includes = include_directories('api/include')
+private_includes = include_directories('.', 'api/include')
+math_dep = cc.find_library('m', required: false)
+threads_dep = dependency('threads')
+
+# Each folder adds to these.
+library_sources = []
+library_args = []
+library_deps = [math_dep, threads_dep]
+subdir('base')
+subdir('kernels')
+subdir('planner')
+subdir('backends')
+subdir('api')
+
+# Unit tests link these objects directly.
+library_objects = static_library(
+  'portmem_objects',
+  library_sources,
+  c_args: library_args,
+  dependencies: library_deps,
+  include_directories: private_includes,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+version_script = meson.current_source_dir() / 'api/portmem.map'
+libportmem = library(
+  'portmem',
+  objects: library_objects.extract_all_objects(recursive: false),
+  dependencies: library_deps,
+  link_args: '-Wl,--version-script=' + version_script,
+  link_depends: version_script,
+  version: meson.project_version(),
+  soversion: '0',
+  install: true,
+)
+portmem_dep = declare_dependency(link_with: libportmem, include_directories: public_includes)
+meson.override_dependency('portmem', portmem_dep)
+import('pkgconfig').generate(
+  libportmem,
+  description: 'Memory-aware GPU kernels, with one API over CUDA and OpenCL',
+)
+
+jansson_dep = dependency('jansson', required: get_option('tools'))
+criterion_dep = dependency('criterion', required: get_option('tests'))
+have_tools = jansson_dep.found()
+have_examples = get_option('examples').allowed()
+have_tests = criterion_dep.found()
+if have_tools
+  subdir('tools')
+endif
+if have_examples
+  subdir('examples')
+endif
+if have_tests
+  subdir('tests')
+endif
+
+turned_off = 'turned off'
+tools_advice = get_option('tools').disabled() ? turned_off : 'needs Jansson (libjansson-dev)'
+tests_advice = get_option('tests').disabled() ? turned_off : 'need Criterion (libcriterion-dev)'
+summary(
+  {
+    'portmem command': have_tools ? true : [false, tools_advice],
+    'examples': have_examples ? true : [false, turned_off],
+    'tests': have_tests ? true : [false, tests_advice],
+  },
+  section: 'Optional parts',
+  bool_yn: true,
+  list_sep: ': ',
+)

@@ -1,0 +1,4 @@
+library_sources += files(
+  'conv_transpose.c',
+  'schedule.c',
+)

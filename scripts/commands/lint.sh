@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# Runs the formatters, linters and type checkers. With FILE..., clang-tidy reads only those.
+# shellcheck source=scripts/setup.sh
+source "$ROOT/scripts/setup.sh"
+cd "$ROOT" || exit
+
+need_packages git shellcheck clang-tidy
+# Pinned, since each release formats and warns a little differently.
+need_python_packages clang-format==14.0.6 ruff==0.14.0 mypy==1.18.2
+build_with_tests
+
+sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
+
+say clang-format
+sources '*.c' '*.h' '*.cpp' '*.cl' '*.cu' | xargs clang-format --dry-run --Werror
+say shellcheck
+sources '*.sh' dev .ci/run | xargs shellcheck
+say ruff
+ruff check --quiet .
+ruff format --quiet --diff .
+say mypy
+sources '*.py' ':!tests' | xargs mypy --no-error-summary
+say clang-tidy
+if (($#)); then printf '%s\n' "$@"; else sources '*.c' '*.cpp'; fi | while read -r file; do
+    if grep -qF "/$file\"" "$BUILD_DIR/compile_commands.json"; then
+        echo "$file"
+    else
+        say "clang-tidy skips $file, which this build leaves out"
+    fi
+done | xargs -r -n 4 -P "$(nproc)" clang-tidy -p "$BUILD_DIR" --quiet \
+    --extra-arg=-fno-caret-diagnostics

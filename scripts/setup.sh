@@ -1,0 +1,126 @@
+# shellcheck shell=bash
+# Installs and builds for ./dev. Apt's packages go to the system, and all else to .dev/.
+# These functions write to standard error alone, so a command's standard output stays its own.
+set -euo pipefail
+
+DEV_DIR=${PORTMEM_DEV_DIR:-$ROOT/.dev}
+BUILD_DIR=$ROOT/.dev/build
+
+say() { echo "dev: $*" >&2; }
+
+die() {
+    say "$@"
+    exit 1
+}
+
+# How to tell, on any system, that what a Debian package brings is there.
+is_present() {
+    case $1 in
+    gcc) command -v cc ;;
+    ninja-build) command -v ninja ;;
+    python3-venv) python3 -c 'import ensurepip' ;;
+    ocl-icd-opencl-dev) pkg-config --exists OpenCL ;;
+    pocl-opencl-icd) grep -rs pocl /etc/OpenCL/vendors ;;
+    libjansson-dev) pkg-config --exists jansson ;;
+    libcriterion-dev) pkg-config --exists criterion ;;
+    libclblast-dev) pkg-config --exists clblast ;;
+    libopenblas-dev) pkg-config --exists openblas ;;
+    lib*) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1") == installed ]] ;;
+    *) command -v "$1" ;;
+    esac >/dev/null 2>&1
+}
+
+# need_packages DEBIAN_NAME...
+need_packages() {
+    local package missing=() as_root=()
+    for package; do
+        is_present "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    command -v apt-get >/dev/null ||
+        die "please install your system's equivalents of these Debian packages: ${missing[*]}"
+    say "installing with apt: ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# need_python_packages REQUIREMENT...: into the virtual environment .dev/venv, put first on PATH.
+need_python_packages() {
+    local venv=$DEV_DIR/venv requirement missing=()
+    if [[ ! -f $venv/installed ]]; then
+        need_packages python3 python3-venv
+        python3 -m venv --clear "$venv" >&2
+        touch "$venv/installed"
+    fi
+    for requirement; do
+        grep -qxF "$requirement" "$venv/installed" || missing+=("$requirement")
+    done
+    if ((${#missing[@]})); then
+        say "installing with pip, into $venv: ${missing[*]}"
+        "$venv/bin/python" -m pip install --quiet "${missing[@]}" >&2
+        printf '%s\n' "${missing[@]}" >>"$venv/installed"
+    fi
+    [[ $PATH == "$venv/bin:"* ]] || export PATH=$venv/bin:$PATH
+}
+
+# Sets TORCH_PYTHON to a Python with PyTorch and NumPy. conda-forge's CPU build is much the smaller.
+need_torch() {
+    local prefix=$DEV_DIR/torch
+    TORCH_PYTHON=$prefix/bin/python
+    [[ ! -f $prefix/installed ]] || return 0
+    say "installing PyTorch, into $prefix"
+    rm -rf "$prefix"
+    if command -v micromamba >/dev/null; then
+        micromamba create --quiet -y -p "$prefix" -c conda-forge pytorch-cpu numpy >&2
+    else
+        need_packages python3 python3-venv
+        python3 -m venv "$prefix" >&2
+        "$TORCH_PYTHON" -m pip install --quiet torch numpy >&2
+    fi
+    touch "$prefix/installed"
+}
+
+need_build_tools() {
+    need_packages gcc meson ninja-build pkg-config python3 ocl-icd-opencl-dev pocl-opencl-icd \
+        libjansson-dev
+    # Ubuntu 22.04 has an older Meson than the project needs.
+    printf '1.0.1\n%s\n' "$(meson --version)" | sort --check=quiet --version-sort ||
+        need_python_packages meson
+}
+
+# build DIR [MESON_OPTION...]: configures when the options or the packages have changed; compiles.
+build() {
+    local dir=$1 stamp
+    shift
+    stamp="$* $(meson --version) $(pkg-config --list-all 2>/dev/null | cksum)"
+    if [[ ! -f $dir/build.ninja || $(cat "$dir/dev-options" 2>/dev/null) != "$stamp" ]]; then
+        rm -rf "$dir"
+        mkdir -p "$dir"
+        meson setup "$dir" "$ROOT" "$@" >"$dir/setup.log" 2>&1 ||
+            die "configuring failed:"$'\n'"$(tail -n 20 "$dir/setup.log")"
+        sed -n '/^portmem [0-9]/,/User defined/{/User defined/!p}' "$dir/setup.log" >&2
+        echo "$stamp" >"$dir/dev-options"
+    fi
+    ninja -C "$dir" >"$dir/build.log" 2>&1 || die "building failed:"$'\n'"$(cat "$dir/build.log")"
+}
+
+# The library, the tool and the examples, with no test dependency, in $PRODUCT_DIR.
+build_product() {
+    PRODUCT_DIR=$ROOT/.dev/product
+    need_build_tools
+    build "$PRODUCT_DIR" -Dtools=enabled -Dtests=disabled
+}
+
+need_test_tools() {
+    need_build_tools
+    need_packages libcriterion-dev
+    need_python_packages numpy pytest
+}
+
+# Everything, with warnings as errors, in $BUILD_DIR.
+build_with_tests() {
+    need_test_tools
+    build "$BUILD_DIR" -Dtools=enabled -Dtests=enabled -Dwerror=true
+}

@@ -1,0 +1,22 @@
+# Tests touch no network and no home folder.
+cache_dir = meson.current_build_dir() / 'cache'
+test_env = {
+  'PORTMEM_CACHE_DIR': cache_dir / 'portmem',
+  'POCL_CACHE_DIR': cache_dir / 'pocl',
+  'PORTMEM_BUDGET': '',
+  'PORTMEM_WORKSPACE': '',
+}
+
+# The suite `slow` runs only when asked for: meson test --suite slow.
+add_test_setup('quick', exclude_suites: 'slow', is_default: true)
+
+# For tests of the public API, and for tests of the library's insides.
+public_test_dep = declare_dependency(
+  dependencies: [criterion_dep, portmem_dep, math_dep, threads_dep],
+  include_directories: include_directories('..'),
+)
+unit_test_dep = declare_dependency(
+  dependencies: [criterion_dep, library_deps],
+  link_with: library_objects,
+  include_directories: private_includes,
+)
