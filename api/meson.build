@@ -3,6 +3,7 @@ library_sources += files(
   'copies.c',
   'devices.c',
   'kernel_cache.c',
+  'native_cuda.c',
   'native_opencl.c',
   'operands.c',
   'ops/conv_description.c',

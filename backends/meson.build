@@ -5,6 +5,9 @@ have_opencl = false
 cuda_advice = 'not in -Dbackends'
 opencl_advice = 'not in -Dbackends'
 
+if 'auto' in wanted_backends or 'cuda' in wanted_backends
+  subdir('cuda')
+endif
 if 'auto' in wanted_backends or 'opencl' in wanted_backends
   subdir('opencl')
 endif

@@ -1,4 +1,6 @@
+library_deps += cc.find_library('dl', required: false)
 library_sources += files(
+  'disk_cache.c',
   'error.c',
   'names.c',
   'size.c',

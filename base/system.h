@@ -2,10 +2,45 @@
 #ifndef PM_BASE_SYSTEM_H
 #define PM_BASE_SYSTEM_H
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* The host memory that can be taken without swapping, within the process's control group. 0 if
  * unknown. */
 uint64_t pm_system_available_memory(void);
+
+#define PM_PATH_BYTES 4096
+
+/* Opens a shared library for good. NULL on failure, and pm_system_library_error() says why. */
+void *pm_system_library_open(const char *name);
+const char *pm_system_library_error(void);
+
+/* Stores a function's address in the function pointer at `function`. False if there is none. */
+bool pm_system_library_function(void *library, const char *name, void *function);
+
+/* The file that a library was loaded from. */
+const char *pm_system_library_path(void *library);
+
+typedef struct pm_file {
+    char *path;
+    uint64_t bytes;
+    int64_t modified_nanoseconds;
+} pm_file;
+
+/* The regular files below `folder` that match a shell pattern, by name. Free the list with
+ * pm_system_files_free(). */
+size_t pm_system_files_find(const char *folder, const char *pattern, pm_file **files);
+void pm_system_files_free(pm_file *files, size_t count);
+
+/* A whole regular file of at most `max_bytes`, which the caller frees. NULL on failure. */
+void *pm_system_file_read(const char *path, uint64_t max_bytes, size_t *bytes);
+
+/* Makes the file's folders, then replaces it in one step, so no reader sees a part. The unfinished
+ * file is named like `path`, with a suffix. On failure, errno says why. */
+bool pm_system_file_replace(const char *path, const void *data, size_t bytes);
+
+/* Sets the time of modification to now. */
+void pm_system_file_touch(const char *path);
 
 #endif

@@ -1,0 +1,142 @@
+/* The CUDA backend's table, with its streams, events and memory. */
+#include "backends/cuda/device.h"
+
+static portmem_status stream_create(pm_device *device, pm_stream **stream) {
+    return PM_CUDA_CALL(device, cuStreamCreate, (CUstream *)stream, CU_STREAM_NON_BLOCKING);
+}
+
+static void stream_destroy(pm_device *device, pm_stream *stream) {
+    PM_CUDA_RELEASE(device, cuStreamDestroy_v2, (CUstream)stream);
+}
+
+static bool stream_is_capturing(pm_device *device, pm_stream *stream) {
+    if (pm_cuda_try_enter(device->native_context) != CUDA_SUCCESS)
+        return false;
+    CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult code = pm_cuda.cuStreamIsCapturing((CUstream)stream, &state);
+    pm_cuda_leave(PORTMEM_OK);
+    /* The default stream is out of bounds, too, while a stream that it waits for records. */
+    return code == CUDA_SUCCESS ? state != CU_STREAM_CAPTURE_STATUS_NONE
+                                : code == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+}
+
+static portmem_status stream_finish(pm_device *device, pm_stream *stream) {
+    /* The driver would refuse as well, but would ruin the graph. */
+    if (stream_is_capturing(device, stream))
+        return PM_FAIL(PORTMEM_ERROR_CAPTURING,
+                       "the stream records a graph, so nothing can wait for it: end the capture");
+    return PM_CUDA_CALL(device, cuStreamSynchronize, (CUstream)stream);
+}
+
+static portmem_status stream_wait(pm_device *device, pm_stream *stream, pm_event *event) {
+    return PM_CUDA_CALL(device, cuStreamWaitEvent, (CUstream)stream, (CUevent)event, 0);
+}
+
+static void event_destroy(pm_device *device, pm_event *event) {
+    PM_CUDA_RELEASE(device, cuEventDestroy_v2, (CUevent)event);
+}
+
+static portmem_status event_record(pm_device *device, pm_stream *stream, pm_event **event) {
+    CUevent created = NULL;
+    PM_TRY(PM_CUDA_CALL(device, cuEventCreate, &created, CU_EVENT_DISABLE_TIMING));
+    portmem_status status = PM_CUDA_CALL(device, cuEventRecord, created, (CUstream)stream);
+    if (status == PORTMEM_OK)
+        *event = (pm_event *)created;
+    else
+        event_destroy(device, (pm_event *)created);
+    return status;
+}
+
+static portmem_status event_is_done(pm_device *device, pm_event *event, bool *is_done) {
+    PM_TRY(pm_cuda_enter(device->native_context));
+    CUresult code = pm_cuda.cuEventQuery((CUevent)event);
+    *is_done = code == CUDA_SUCCESS;
+    return pm_cuda_leave(code == CUDA_ERROR_NOT_READY ? PORTMEM_OK
+                                                      : pm_cuda_check(code, "cuEventQuery"));
+}
+
+static portmem_status event_finish(pm_device *device, pm_event *event) {
+    return PM_CUDA_CALL(device, cuEventSynchronize, (CUevent)event);
+}
+
+static portmem_status allocate(pm_device *device, uint64_t bytes, pm_memory *memory) {
+    CUdeviceptr address = 0;
+    PM_TRY(PM_CUDA_CALL(device, cuMemAlloc_v2, &address, bytes));
+    *memory = address;
+    return PORTMEM_OK;
+}
+
+/* For memory from cuMemAlloc, the driver first waits for the work that may use it. */
+static void release(pm_device *device, pm_memory memory) {
+    PM_CUDA_RELEASE(device, cuMemFree_v2, memory);
+}
+
+static portmem_status free_bytes(pm_device *device, uint64_t *bytes) {
+    size_t unused = 0, total = 0;
+    PM_TRY(PM_CUDA_CALL(device, cuMemGetInfo_v2, &unused, &total));
+    *bytes = unused;
+    return PORTMEM_OK;
+}
+
+static portmem_status host_allocate(pm_device *device, uint64_t bytes, void **pointer) {
+    portmem_status status =
+        PM_CUDA_CALL(device, cuMemHostAlloc, pointer, bytes, CU_MEMHOSTALLOC_PORTABLE);
+    return status == PORTMEM_ERROR_OUT_OF_MEMORY ? PM_NO_HOST_MEMORY("a pinned buffer") : status;
+}
+
+static void host_release(pm_device *device, void *pointer) {
+    PM_CUDA_RELEASE(device, cuMemFreeHost, pointer);
+}
+
+static CUdeviceptr flat(pm_address address) {
+    return address.memory + address.offset_bytes;
+}
+
+static portmem_status write_memory(pm_device *device, pm_stream *stream, pm_address destination,
+                                   const void *source, uint64_t bytes) {
+    return PM_CUDA_CALL(device, cuMemcpyHtoDAsync_v2, flat(destination), source, bytes,
+                        (CUstream)stream);
+}
+
+static portmem_status read_memory(pm_device *device, pm_stream *stream, void *destination,
+                                  pm_address source, uint64_t bytes) {
+    return PM_CUDA_CALL(device, cuMemcpyDtoHAsync_v2, destination, flat(source), bytes,
+                        (CUstream)stream);
+}
+
+static portmem_status copy_memory(pm_device *device, pm_stream *stream, pm_address destination,
+                                  pm_address source, uint64_t bytes) {
+    return PM_CUDA_CALL(device, cuMemcpyDtoDAsync_v2, flat(destination), flat(source), bytes,
+                        (CUstream)stream);
+}
+
+const pm_backend pm_cuda_backend = {
+    .has_flat_addresses = true,
+    .count = pm_cuda_count,
+    .describe = pm_cuda_describe,
+    .open = pm_cuda_open,
+    .adopt = pm_cuda_adopt,
+    .close = pm_cuda_close,
+    .stream_create = stream_create,
+    .stream_destroy = stream_destroy,
+    .stream_is_capturing = stream_is_capturing,
+    .stream_finish = stream_finish,
+    .stream_wait = stream_wait,
+    .event_record = event_record,
+    .event_is_done = event_is_done,
+    .event_finish = event_finish,
+    .event_destroy = event_destroy,
+    .allocate = allocate,
+    .release = release,
+    .free_bytes = free_bytes,
+    .virtual_memory = &pm_cuda_virtual_memory,
+    .host_allocate = host_allocate,
+    .host_release = host_release,
+    .write = write_memory,
+    .read = read_memory,
+    .copy = copy_memory,
+    .compiler_check = pm_cuda_compiler_check,
+    .compile = pm_cuda_compile,
+    .kernel_destroy = pm_cuda_kernel_destroy,
+    .launch = pm_cuda_launch,
+};

@@ -1,0 +1,142 @@
+/* Finds the NVRTC that suits a card and a driver. */
+#include "backends/cuda/compiler.h"
+#include "base/arithmetic.h"
+#include "base/system.h"
+
+#include <cuda.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define OLDEST_MAJOR 11
+#define NEWEST_KNOWN_MAJOR 13
+#define MAX_ARCHITECTURES 128
+
+typedef struct search {
+    int capability;
+    int driver_version;
+    pm_nvrtc best;                        /* its path is NULL until one suits */
+    char rejection[PM_MESSAGE_BYTES / 2]; /* why the last one that could be opened did not */
+} search;
+
+/* NVRTC opens its other half by name, and the loader may not search NVRTC's own folder. */
+static void open_builtins(const pm_nvrtc *nvrtc) {
+    const char *slash = strrchr(nvrtc->path, '/');
+    char path[PM_PATH_BYTES];
+    snprintf(path, sizeof path, "%.*slibnvrtc-builtins.so.%d.%d",
+             slash ? (int)(slash + 1 - nvrtc->path) : 0, nvrtc->path, nvrtc->major, nvrtc->minor);
+    pm_system_library_open(path);
+}
+
+static portmem_status load(const char *name, pm_nvrtc *nvrtc) {
+    void *library = pm_system_library_open(name);
+    if (!library)
+        return PM_FAIL(PORTMEM_ERROR_COMPILE, "%s", pm_system_library_error());
+    *nvrtc = (pm_nvrtc){.path = pm_system_library_path(library)};
+    bool is_whole = true;
+#define FIND(name) is_whole = is_whole && pm_system_library_function(library, #name, &nvrtc->name);
+    PM_NVRTC_FUNCTIONS(FIND)
+#undef FIND
+    if (!is_whole || nvrtc->nvrtcVersion(&nvrtc->major, &nvrtc->minor) != NVRTC_SUCCESS)
+        return PM_FAIL(PORTMEM_ERROR_COMPILE, "%s is not NVRTC 11.2 or later", nvrtc->path);
+    open_builtins(nvrtc);
+    return PORTMEM_OK;
+}
+
+/* A cubin runs on later minor capabilities, and on every driver of its major version or later. PTX
+ * runs on all later cards. */
+static portmem_status choose_target(const search *wanted, pm_nvrtc *nvrtc) {
+    int driver_major = wanted->driver_version / 1000;
+    if (wanted->driver_version && nvrtc->major > driver_major)
+        return PM_FAIL(PORTMEM_ERROR_COMPILE,
+                       "NVRTC %d.%d (%s) is too new for the driver, which runs CUDA %d: update the "
+                       "driver, or install NVRTC %d and name its library in PORTMEM_NVRTC",
+                       nvrtc->major, nvrtc->minor, nvrtc->path, driver_major, driver_major);
+    int count = 0, architectures[MAX_ARCHITECTURES];
+    if (nvrtc->nvrtcGetNumSupportedArchs(&count) != NVRTC_SUCCESS || count > MAX_ARCHITECTURES ||
+        nvrtc->nvrtcGetSupportedArchs(architectures) != NVRTC_SUCCESS)
+        return PM_FAIL(PORTMEM_ERROR_COMPILE, "%s lists no architectures", nvrtc->path);
+    for (int i = 0; i < count; i++)
+        if (architectures[i] <= wanted->capability && architectures[i] > nvrtc->architecture)
+            nvrtc->architecture = architectures[i];
+    if (nvrtc->architecture == 0)
+        return PM_FAIL(PORTMEM_ERROR_COMPILE,
+                       "a card of capability %d.%d is too old for NVRTC %d.%d (%s): %s",
+                       wanted->capability / 10, wanted->capability % 10, nvrtc->major, nvrtc->minor,
+                       nvrtc->path,
+                       wanted->capability >= 50
+                           ? "install NVRTC 12 (pip install nvidia-cuda-nvrtc-cu12) and name its "
+                             "libnvrtc.so.12 in PORTMEM_NVRTC, or use the card through OpenCL"
+                           : "use the card through OpenCL");
+    nvrtc->emits_ptx = nvrtc->architecture / 10 != wanted->capability / 10;
+    return PORTMEM_OK;
+}
+
+static void consider(search *state, const char *name) {
+    pm_nvrtc found;
+    if (load(name, &found) != PORTMEM_OK)
+        return;
+    if (choose_target(state, &found) != PORTMEM_OK)
+        snprintf(state->rejection, sizeof state->rejection, "%s", portmem_last_error());
+    else if (!state->best.path || (state->best.emits_ptx && !found.emits_ptx))
+        state->best = found;
+}
+
+static bool is_settled(const search *state) {
+    return state->best.path && !state->best.emits_ptx;
+}
+
+static void consider_below(search *state, const char *folder, const char *toolkit,
+                           const char *name) {
+    if (!folder || !*folder || is_settled(state))
+        return;
+    char pattern[64];
+    pm_file *files;
+    snprintf(pattern, sizeof pattern, "%slib*/%s", toolkit, name);
+    size_t count = pm_system_files_find(folder, pattern, &files);
+    for (size_t i = count; i > 0 && !is_settled(state); i--)
+        consider(state, files[i - 1].path);
+    pm_system_files_free(files, count);
+}
+
+static void consider_major(search *state, int major) {
+    char name[32];
+    snprintf(name, sizeof name, "libnvrtc.so.%d%s", major, major == 11 ? ".2" : "");
+    consider(state, name);
+    consider_below(state, getenv("CUDA_HOME"), "", name);
+    consider_below(state, getenv("CUDA_PATH"), "", name);
+    consider_below(state, PM_CUDA_HOME, "", name);
+    consider_below(state, "/usr/local", "cuda*/", name);
+    consider_below(state, "/opt", "cuda*/", name);
+}
+
+static portmem_status open_newest(search *state, pm_nvrtc *nvrtc) {
+    int newest = state->driver_version ? state->driver_version / 1000
+                                       : (int)pm_max(NEWEST_KNOWN_MAJOR, CUDA_VERSION / 1000);
+    for (int major = newest; major >= OLDEST_MAJOR && !is_settled(state); major--)
+        consider_major(state, major);
+    if (state->best.path) {
+        *nvrtc = state->best;
+        return PORTMEM_OK;
+    }
+    if (*state->rejection)
+        return PM_FAIL(PORTMEM_ERROR_COMPILE, "%s", state->rejection);
+    return PM_FAIL(PORTMEM_ERROR_COMPILE,
+                   "no NVRTC of CUDA %d or earlier found, which compiles the kernels%s. It is not "
+                   "on the library path, nor below CUDA_HOME, CUDA_PATH, %s, /usr/local/cuda* or "
+                   "/opt/cuda*: install the CUDA toolkit, or name a libnvrtc.so in PORTMEM_NVRTC",
+                   newest, state->driver_version ? " (this driver runs no later one)" : "",
+                   PM_CUDA_HOME);
+}
+
+portmem_status pm_nvrtc_open(int capability, int driver_version, pm_nvrtc *nvrtc) {
+    search state = {.capability = capability, .driver_version = driver_version};
+    const char *named = getenv("PORTMEM_NVRTC");
+    if (!named || !*named)
+        return open_newest(&state, nvrtc);
+    if (load(named, nvrtc) != PORTMEM_OK)
+        return PM_FAIL(PORTMEM_ERROR_COMPILE,
+                       "PORTMEM_NVRTC cannot be used (%s): name a libnvrtc.so there, or unset it",
+                       portmem_last_error());
+    return choose_target(&state, nvrtc);
+}
