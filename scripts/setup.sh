@@ -115,7 +115,7 @@ build_product() {
 
 need_test_tools() {
     need_build_tools
-    need_packages libcriterion-dev
+    need_packages libcriterion-dev g++
     need_python_packages numpy pytest
 }
 

@@ -20,3 +20,6 @@ unit_test_dep = declare_dependency(
   link_with: library_objects,
   include_directories: private_includes,
 )
+
+subdir('cuda_driver')
+subdir('cuda')

@@ -1,0 +1,90 @@
+# The test-only CUDA driver: see docs/testing.md. Nothing here is installed.
+#
+# It gives have_cuda_driver; cuda_driver_env, for a test that runs on it; cuda_driver_targets, for
+# that test's `depends`; and cuda_driver_dep, for a test that calls control.h or the driver itself.
+host_compiler = find_program('g++', required: false)
+
+nvrtc_paths = {}
+foreach major : ['12', '13']
+  foreach folder : ['lib64', 'lib', 'lib' / host_machine.cpu_family() + '-linux-gnu']
+    if have_cuda and fs.exists(cuda_home / folder / 'libnvrtc.so.' + major)
+      nvrtc_paths += {major: cuda_home / folder / 'libnvrtc.so.' + major}
+    endif
+  endforeach
+endforeach
+
+have_cuda_driver = host_compiler.found() and nvrtc_paths.keys().length() > 0
+cuda_driver_advice = have_cuda ? 'need g++, and NVRTC 12 or 13 in the toolkit' : 'no CUDA backend'
+summary(
+  {'tests of CUDA': have_cuda_driver ? true : [false, 'left out: ' + cuda_driver_advice]},
+  section: 'Optional parts',
+  bool_yn: true,
+  list_sep: ': ',
+)
+if not have_cuda_driver
+  subdir_done()
+endif
+
+# The driver switches stacks, which sanitizers cannot follow, and checks kernels by its own means.
+unsanitized = ['-fno-sanitize=all']
+cuda_driver = shared_library(
+  'cuda',
+  'accesses.c',
+  'blocks.c',
+  'control.c',
+  'counts.c',
+  'devices.c',
+  'fibers.c',
+  'host_compiler.c',
+  'memory.c',
+  'modules.c',
+  'streams.c',
+  'virtual_memory.c',
+  '../../base/error.c',
+  '../../base/size.c',
+  '../../planner/builtin_devices.c',
+  '../../planner/occupancy.c',
+  embed.process('prelude.cu'),
+  c_args: unsanitized + [
+    '-O2',
+    '-fno-semantic-interposition',
+    '-DHOST_COMPILER="@0@"'.format(host_compiler.full_path()),
+    '-DHOST_KERNEL_FOLDER="@0@"'.format(meson.current_build_dir() / 'kernels'),
+  ],
+  link_args: unsanitized + ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  link_depends: 'exports.map',
+  dependencies: [cuda_dep, math_dep, threads_dep, cc.find_library('dl', required: false)],
+  include_directories: private_includes,
+  implicit_include_directories: false,
+  soversion: '1',
+)
+cuda_driver_targets = [cuda_driver]
+
+foreach major : ['12', '13']
+  cuda_driver_targets += shared_module(
+    'nvrtc_relay_' + major,
+    'nvrtc_relay.c',
+    c_args: unsanitized + [
+      '-DRELAYED_MAJOR=' + major,
+      '-DRELAYED_PATH="@0@"'.format(nvrtc_paths.get(major, '')),
+    ],
+    link_args: unsanitized,
+    dependencies: [cuda_dep, threads_dep, cc.find_library('dl', required: false)],
+    include_directories: private_includes,
+    implicit_include_directories: false,
+  )
+  cuda_driver_targets += custom_target(
+    input: cuda_driver_targets[-1],
+    output: 'libnvrtc.so.' + major,
+    command: ['cp', '--remove-destination', '@INPUT@', '@OUTPUT@'],
+    build_by_default: true,
+  )
+endforeach
+
+cuda_driver_dep = declare_dependency(link_with: cuda_driver, dependencies: cuda_dep)
+cuda_driver_env = test_env + {
+  'LD_LIBRARY_PATH': meson.current_build_dir(),
+  'PORTMEM_DEVICE': 'cuda',
+  'PORTMEM_EMULATE': 'h100',
+  'PORTMEM_NVRTC': '',
+}
