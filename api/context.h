@@ -40,6 +40,9 @@ portmem_status pm_workspace_limit_apply(portmem_workspace_policy policy, uint64_
 /* A queue on a caller's stream. */
 portmem_status pm_queue_wrap(portmem_context *context, pm_stream *stream, portmem_queue **queue);
 
+/* For a call that enqueues and then waits, so that it is refused before it has enqueued. */
+portmem_status pm_queue_check_can_wait(portmem_queue *queue);
+
 /* Like portmem_queue_destroy(), for the context's own queue too. */
 void pm_queue_release(portmem_queue *queue);
 

@@ -38,12 +38,14 @@ portmem_status portmem_buffer_read_async(portmem_queue *queue, void *destination
 
 portmem_status portmem_buffer_write(portmem_queue *queue, portmem_operand destination,
                                     const void *source, uint64_t size_bytes) {
+    PM_TRY(pm_queue_check_can_wait(queue));
     PM_TRY(portmem_buffer_write_async(queue, destination, source, size_bytes));
     return portmem_queue_finish(queue);
 }
 
 portmem_status portmem_buffer_read(portmem_queue *queue, void *destination, portmem_operand source,
                                    uint64_t size_bytes) {
+    PM_TRY(pm_queue_check_can_wait(queue));
     PM_TRY(portmem_buffer_read_async(queue, destination, source, size_bytes));
     return portmem_queue_finish(queue);
 }

@@ -61,6 +61,16 @@ void portmem_queue_destroy(portmem_queue *queue) {
         pm_queue_release(queue);
 }
 
+portmem_status pm_queue_check_can_wait(portmem_queue *queue) {
+    PM_REQUIRE(queue);
+    pm_device *device = queue->context->device;
+    if (device->backend->stream_is_capturing &&
+        device->backend->stream_is_capturing(device, queue->stream))
+        return PM_FAIL(PORTMEM_ERROR_CAPTURING,
+                       "this call waits, but the stream records a graph: end the capture first");
+    return PORTMEM_OK;
+}
+
 portmem_status portmem_queue_finish(portmem_queue *queue) {
     PM_REQUIRE(queue);
     pm_device *device = queue->context->device;

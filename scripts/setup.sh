@@ -113,10 +113,17 @@ build_product() {
     build "$PRODUCT_DIR" -Dtools=enabled -Dtests=disabled
 }
 
+has_cuda_toolkit() {
+    command -v nvcc >/dev/null ||
+        [[ -d ${CUDA_HOME:-} || -d ${CUDA_PATH:-} || -d /usr/local/cuda || -d /opt/cuda ]]
+}
+
 need_test_tools() {
     need_build_tools
     need_packages libcriterion-dev g++
     need_python_packages numpy pytest
+    # Cards before capability 7.5 take NVRTC 12.
+    ! has_cuda_toolkit || need_python_packages nvidia-cuda-nvrtc-cu12==12.9.86
 }
 
 # Everything, with warnings as errors, in $BUILD_DIR.

@@ -70,6 +70,8 @@ static portmem_status run_in_workspace(const portmem_plan *plan, portmem_queue *
 
 portmem_status pm_plan_run(const portmem_plan *plan, portmem_queue *queue, pm_run *run) {
     PM_TRY(check_written_slot(queue->context, run, run->output_slot));
+    if (run->progress)
+        PM_TRY(pm_queue_check_can_wait(queue));
     uint64_t bytes = plan->schedule.workspace_bytes;
     if (run->workspace.buffer || bytes == 0)
         return run_in_workspace(plan, queue, run, run->workspace);

@@ -8,7 +8,9 @@ test(
   executable(
     'test_backend',
     'rig.c',
+    'test_compiler.c',
     'test_driver.c',
+    'test_failures.c',
     embed.process('planted.cl'),
     dependencies: [unit_test_dep, cuda_driver_dep],
   ),

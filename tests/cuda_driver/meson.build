@@ -4,7 +4,14 @@
 # that test's `depends`; and cuda_driver_dep, for a test that calls control.h or the driver itself.
 host_compiler = find_program('g++', required: false)
 
+# The real NVRTCs, by major version: the toolkit's, and 12 from PyPI's nvidia-cuda-nvrtc-cu12.
 nvrtc_paths = {}
+nvrtc_package = run_command(
+  python, '-c', 'import nvidia.cuda_nvrtc as package; print(*package.__path__)', check: false,
+).stdout().strip()
+if have_cuda and fs.exists(nvrtc_package / 'lib/libnvrtc.so.12')
+  nvrtc_paths += {'12': nvrtc_package / 'lib/libnvrtc.so.12'}
+endif
 foreach major : ['12', '13']
   foreach folder : ['lib64', 'lib', 'lib' / host_machine.cpu_family() + '-linux-gnu']
     if have_cuda and fs.exists(cuda_home / folder / 'libnvrtc.so.' + major)
