@@ -12,3 +12,4 @@ embed = generator(
 )
 
 # Each engine's folder holds its kernels, and the catalogue that describes them.
+subdir('cpu')

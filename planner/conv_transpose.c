@@ -1,6 +1,7 @@
 #include "planner/conv_transpose.h"
 
 #include "base/arithmetic.h"
+#include "planner/cpu/conv_transpose.h"
 
 /* Beyond this many taps, a count of pairs is taken from evenly spaced ones. */
 #define MAX_COUNTED_TAPS 1024
@@ -57,6 +58,9 @@ portmem_status pm_plan_conv_transpose(const pm_conv_problem *problem, const pm_r
         engine = device->kind == PORTMEM_DEVICE_CPU ? PORTMEM_ENGINE_CPU : PORTMEM_ENGINE_SIMT;
     candidates->count = 0;
     switch (engine) {
+    case PORTMEM_ENGINE_CPU:
+        PM_TRY(pm_cpu_plan_conv_transpose(problem, request, candidates));
+        break;
     default:
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no transposed convolution",
                        portmem_engine_name(engine));

@@ -19,6 +19,7 @@ typedef struct pm_conv_problem {
     /* If set, the layout of the prepared weights must not depend on batch, extents, activation or
      * workspace limit. */
     bool has_prepared_weights;
+    bool has_channels_last_output; /* as described; the strides of a 1x1 grid would not tell */
 } pm_conv_problem;
 
 /* Gives at least one candidate, or fails. An empty batch has steps of no blocks. */

@@ -1,6 +1,9 @@
 library_sources += files(
   'builtin_devices.c',
   'conv_transpose.c',
+  'cpu/conv_cost.c',
+  'cpu/conv_tiling.c',
+  'cpu/conv_transpose.c',
   'occupancy.c',
   'schedule.c',
 )

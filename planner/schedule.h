@@ -33,6 +33,7 @@ typedef struct pm_step {
     uint32_t shared_bytes;
     int64_t blocks;
     int64_t blocks_per_launch;
+    int64_t blocks_per_report; /* if above 0, a run that reports progress launches no more */
     pm_step_operand operands[PM_MAX_KERNEL_OPERANDS];
     int64_t parameters[PM_MAX_PARAMETER_BYTES / sizeof(int64_t)];
 } pm_step;

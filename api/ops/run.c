@@ -44,9 +44,11 @@ static portmem_status launch_step(portmem_queue *queue, const pm_step *step, pm_
         launch.operands[i] = run->operands[step->operands[i].slot].address;
         launch.operands[i].offset_bytes += step->operands[i].offset_bytes;
     }
+    int64_t most = step->blocks_per_launch;
+    if (reports_progress && step->blocks_per_report > 0)
+        most = pm_min(most, step->blocks_per_report);
     while (launch.first_block < step->blocks) {
-        launch.blocks =
-            (uint32_t)pm_min(step->blocks_per_launch, step->blocks - launch.first_block);
+        launch.blocks = (uint32_t)pm_min(most, step->blocks - launch.first_block);
         PM_TRY(device->backend->launch(device, queue->stream, kernel, &launch));
         launch.first_block += launch.blocks;
         if (reports_progress && launch.first_block < step->blocks)

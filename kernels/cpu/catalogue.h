@@ -1,0 +1,55 @@
+/* The cpu engine's kernels, and the register blocks that they can be compiled with. */
+#ifndef PM_KERNELS_CPU_CATALOGUE_H
+#define PM_KERNELS_CPU_CATALOGUE_H
+
+#include "kernels/cpu/conv_parameters.h"
+#include "kernels/kernel.h"
+
+#include <stdbool.h>
+
+/* Operands: input, weights (plain if they pack locally), bias, output. */
+extern const pm_program pm_cpu_conv_transpose_program;
+/* Operands: plain weights, packed weights. */
+extern const pm_program pm_cpu_conv_pack_program;
+
+/* The most that register_block.h unrolls along the width. */
+#define PM_CPU_MAX_FOLD_TAPS 16
+#define PM_CPU_MAX_FOLD_PHASES 8
+#define PM_CPU_MAX_FOLD_HALO 64
+
+/* A slot has its own address, and x86 has few registers for those. */
+#define PM_CPU_MAX_BLOCK_SLOTS 8
+
+/* As in register_block.h. */
+typedef struct pm_cpu_block {
+    int32_t lanes;
+    bool along_channels;
+    bool is_folded;
+    int32_t slots;
+    int32_t channels;
+    int32_t fold_taps;
+    int32_t fold_phases;
+} pm_cpu_block;
+
+/* The vector width to use on a device of this native one: 4, 8 or 16. */
+int32_t pm_cpu_lanes(uint32_t native_width);
+
+/* The vector registers that a CPU of this width has. */
+int32_t pm_cpu_registers(int32_t lanes);
+
+/* The most slots whose sums fit the registers beside the operands. 0 if not even one does. */
+int32_t pm_cpu_fit_slots(const pm_cpu_block *block);
+
+static inline int32_t pm_cpu_slot_positions(const pm_cpu_block *block) {
+    return block->along_channels ? 1 : block->lanes;
+}
+
+static inline int32_t pm_cpu_panel_channels(const pm_cpu_block *block) {
+    return block->channels * (block->along_channels ? block->lanes : 1);
+}
+
+static inline int32_t pm_cpu_block_vectors(const pm_cpu_block *block) {
+    return block->slots * block->channels * block->fold_phases;
+}
+
+#endif

@@ -1,0 +1,72 @@
+/* What the planner tells the cpu engine's convolution kernels, and their records in local memory.
+ */
+#ifndef PM_KERNELS_CPU_CONV_PARAMETERS_H
+#define PM_KERNELS_CPU_CONV_PARAMETERS_H
+
+#include "kernels/conv_geometry.h"
+
+/* Where the width's taps are folded into the register block, that axis has one phase and one tap
+ * here. */
+typedef struct cpu_conv_axis {
+    i32 positions; /* ceil(output / stride) */
+    i32 tile;      /* positions in a tile */
+    i32 tiles;
+    i32 phases;
+    i32 taps;
+    i32 chunk_taps; /* in one chunk of the sum */
+    /* Tap t serves phase r if (r + padding) is a multiple of `common`, and
+     * t = (r + padding) / common * inverse, modulo stride / common. */
+    i32 common;
+    i32 inverse;
+} cpu_conv_axis;
+
+typedef struct cpu_conv_parameters {
+    conv_geometry geometry;
+    cpu_conv_axis axes[AXES];
+    i64 sample_tiles;
+    i64 columns; /* a column is one panel of output channels in one phase */
+    i64 task_columns;
+    i64 column_ranges;
+    i64 chunks;
+    i32 tile_samples;
+    i32 panels; /* in a group */
+    i32 chunk_channels;
+    i32 taps_per_sum;
+    /* Where each part of local memory starts, in bytes from its first cache line. */
+    i32 slots_at;
+    i32 taps_at;
+    i32 sums_at;
+    i32 panel_at;
+} cpu_conv_parameters;
+
+/* The positions that one row of the register block computes: one, or a vector's worth. */
+typedef struct cpu_conv_slot {
+    i64 output_offset; /* of its first position, at phase 0 and channel 0 */
+    i32 start;         /* of its first position, in the staged tile */
+    i32 is_whole;      /* it lies within one row, and all of its outputs exist */
+    i32 sample;        /* of its first position, from the tile's corner */
+    i32 at[AXES];
+    i32 low[AXES]; /* in a block's first slot: the box of all the block's positions */
+    i32 high[AXES];
+} cpu_conv_slot;
+
+/* One tap of the current column. */
+typedef struct cpu_conv_tap {
+    i64 panel_offset;
+    i64 weight_offset; /* in a plain filter */
+    i32 start;         /* added to a slot's */
+    i32 first[AXES];   /* the tile's positions that it gives a real input */
+    i32 last[AXES];
+    i32 unused;
+} cpu_conv_tap;
+
+#define CPU_CACHE_LINE_BYTES 64
+#define CPU_CACHE_LINE_FLOATS 16
+
+/* The pitch of a staged channel: an odd number of cache lines, so that channels spread over the
+ * cache's sets, with room for the last vector to run over. */
+#define CPU_CHANNEL_PITCH(floats, slot_positions)                                                  \
+    ((((floats) + (slot_positions) + CPU_CACHE_LINE_FLOATS - 2) / CPU_CACHE_LINE_FLOATS | 1) *     \
+     CPU_CACHE_LINE_FLOATS)
+
+#endif

@@ -1,0 +1,185 @@
+/* Adds the bias to a block's sums, applies the activation, and writes them in any layout. */
+#ifndef PM_KERNELS_CPU_CONV_STORE_H
+#define PM_KERNELS_CPU_CONV_STORE_H
+
+#include "kernels/cpu/conv_column.h"
+
+typedef struct conv_destination {
+    GLOBAL float *output; /* at the column's first channel and its phase */
+    float bias[PANEL_CHANNELS];
+    float floor; /* 0 for ReLU */
+} conv_destination;
+
+INLINE void aim_destination(const conv_geometry *g, const conv_column *column, GLOBAL float *output,
+                            GLOBAL const float *bias, conv_destination *to) {
+    to->output = output + column->first_channel * g->output_channel_stride;
+    UNROLL
+    for (int a = 0; a < AXES; a++)
+        to->output += column->phase[a] * g->axes[a].output_stride;
+    NO_UNROLL
+    for (i32 c = 0; c < PANEL_CHANNELS; c++)
+        to->bias[c] = bias && c < column->channels ? bias[column->first_channel + c] : 0;
+    to->floor = g->relu ? 0 : -INFINITY;
+}
+
+/* Not fmax(), which would hide a NaN. */
+INLINE vec finish(vec sum, vec bias, float floor) {
+    vec value = sum + bias;
+    return value < floor ? (vec)floor : value;
+}
+
+/* How many outputs exist, of those that `run` positions along a row have in this column. */
+INLINE i32 count_outputs(const conv_geometry *g, const conv_tile *tile, const conv_column *column,
+                         const cpu_conv_slot *slot, i32 run) {
+    i32 left[AXES];
+    UNROLL
+    for (int a = 0; a < AXES; a++)
+        left[a] = g->axes[a].output - column->phase[a] -
+                  (tile->origin[a] + slot->at[a]) * g->axes[a].stride;
+    if (slot->sample >= tile->samples || left[AXIS_D] <= 0 || left[AXIS_H] <= 0 ||
+        left[AXIS_W] <= 0)
+        return 0;
+    return min(run * FOLD_PHASES,
+               IS_FOLDED ? left[AXIS_W] : (left[AXIS_W] - 1) / g->axes[AXIS_W].stride + 1);
+}
+
+#if ALONG_CHANNELS
+
+INLINE void store_block(const conv_geometry *g, const conv_tile *tile, const conv_column *column,
+                        const conv_destination *to, SHARED const cpu_conv_slot *slots,
+                        SHARED vec *sums) {
+    i64 width_stride = g->axes[AXIS_W].output_stride;
+    i32 vector_channels = g->output_channel_stride == 1 ? column->channels / LANES * LANES : 0;
+    i32 phases[BLOCK_SLOTS];
+    NO_UNROLL
+    for (i32 s = 0; s < BLOCK_SLOTS; s++) {
+        cpu_conv_slot slot = slots[s];
+        phases[s] = slot.is_whole ? FOLD_PHASES : count_outputs(g, tile, column, &slot, 1);
+        UNROLL
+        for (int c = 0; c < BLOCK_CHANNELS; c++) {
+            UNROLL
+            for (int f = 0; f < FOLD_PHASES; f++) {
+                SHARED vec *sum = &sums[SUM_INDEX(s, c, f)];
+                vec value = finish(*sum, VEC_AT(__private, to->bias + c * LANES), to->floor);
+                if (c * LANES >= vector_channels)
+                    *sum = value;
+                else if (f < phases[s])
+                    VEC_AT(GLOBAL, to->output + slot.output_offset + f * width_stride + c * LANES) =
+                        value;
+            }
+        }
+    }
+    /* Channel by channel, so that neighbouring positions fill a cache line before it leaves. */
+    NO_UNROLL
+    for (i32 c = vector_channels; c < column->channels; c++) {
+        GLOBAL float *channel = to->output + c * g->output_channel_stride;
+        SHARED const float *lane = (SHARED float *)&sums[SUM_INDEX(0, c / LANES, 0)] + c % LANES;
+        UNROLL
+        for (int s = 0; s < BLOCK_SLOTS; s++) {
+            UNROLL
+            for (int f = 0; f < FOLD_PHASES; f++)
+                if (f < phases[s])
+                    channel[slots[s].output_offset + f * width_stride] =
+                        lane[SUM_INDEX(s, 0, f) * LANES];
+        }
+    }
+}
+
+#else
+
+#define SLOT_OUTPUTS (FOLD_PHASES * LANES)
+
+/* One channel of one slot, with its phases in the order of the output's row. */
+INLINE void finish_row(SHARED const vec *sums, float bias, float floor, vec *row) {
+    vec phases[FOLD_PHASES];
+    UNROLL
+    for (int f = 0; f < FOLD_PHASES; f++)
+        phases[f] = finish(sums[f], (vec)bias, floor);
+#if FOLD_PHASES & (FOLD_PHASES - 1)
+    NO_UNROLL
+    for (i32 lane = 0; lane < LANES; lane++) {
+        UNROLL
+        for (int f = 0; f < FOLD_PHASES; f++)
+            ((float *)row)[lane * FOLD_PHASES + f] = ((float *)phases)[f * LANES + lane];
+    }
+#else
+    interleave(phases, FOLD_PHASES);
+    UNROLL
+    for (int f = 0; f < FOLD_PHASES; f++)
+        row[f] = phases[f];
+#endif
+}
+
+/* The general case: a slot that crosses rows or an edge, or outputs that are not contiguous. */
+INLINE void store_pieces(const conv_geometry *g, const conv_tile *tile, const conv_column *column,
+                         const conv_destination *to, cpu_conv_slot slot, const float *rows) {
+    i64 step = g->axes[AXIS_W].output_stride * (IS_FOLDED ? 1 : g->axes[AXIS_W].stride);
+    i32 first = slot.start;
+    NO_UNROLL
+    for (; slot.sample < tile->samples && slot.start - first < LANES; next_row(tile, &slot)) {
+        i32 lane = slot.start - first;
+        i32 run = min(LANES - lane, tile->size[AXIS_W] - slot.at[AXIS_W]);
+        i32 count = count_outputs(g, tile, column, &slot, run);
+        GLOBAL float *output = to->output + output_offset_of(g, tile, &slot);
+        const float *piece = rows + lane * FOLD_PHASES;
+        NO_UNROLL
+        for (i32 c = 0; c < column->channels; c++) {
+            if (step == 1) {
+                copy_out(output, piece, count);
+            } else {
+                NO_UNROLL
+                for (i32 i = 0; i < count; i++)
+                    output[i * step] = piece[i];
+            }
+            output += g->output_channel_stride;
+            piece += SLOT_OUTPUTS;
+        }
+    }
+}
+
+INLINE void store_block(const conv_geometry *g, const conv_tile *tile, const conv_column *column,
+                        const conv_destination *to, SHARED const cpu_conv_slot *slots,
+                        SHARED vec *sums) {
+    bool is_contiguous =
+        g->axes[AXIS_W].output_stride == 1 && g->axes[AXIS_W].stride == FOLD_PHASES;
+    NO_UNROLL
+    for (i32 s = 0; s < BLOCK_SLOTS; s++) {
+        if (is_contiguous && slots[s].is_whole) {
+            GLOBAL float *output = to->output + slots[s].output_offset;
+            NO_UNROLL
+            for (i32 c = 0; c < column->channels; c++, output += g->output_channel_stride) {
+                vec row[FOLD_PHASES];
+                finish_row(&sums[SUM_INDEX(s, c, 0)], to->bias[c], to->floor, row);
+                UNROLL
+                for (int f = 0; f < FOLD_PHASES; f++)
+                    VEC_AT(GLOBAL, output + f * LANES) = row[f];
+            }
+        } else {
+            vec rows[BLOCK_CHANNELS][FOLD_PHASES];
+            NO_UNROLL
+            for (i32 c = 0; c < column->channels; c++)
+                finish_row(&sums[SUM_INDEX(s, c, 0)], to->bias[c], to->floor, rows[c]);
+            store_pieces(g, tile, column, to, slots[s], (const float *)rows);
+        }
+    }
+}
+
+#endif
+
+/* Asks for the cache lines that a block will write, so that they arrive while it computes. */
+INLINE void prefetch_outputs(const conv_geometry *g, const conv_column *column,
+                             const conv_destination *to, SHARED const cpu_conv_slot *slots) {
+    i64 channel_step = g->output_channel_stride * SLOT_CHANNELS;
+    i64 phase_step = g->axes[AXIS_W].output_stride * SLOT_POSITIONS;
+    NO_UNROLL
+    for (i32 s = 0; s < BLOCK_SLOTS; s++) {
+        UNROLL
+        for (int c = 0; c < BLOCK_CHANNELS; c++) {
+            UNROLL
+            for (int f = 0; f < FOLD_PHASES; f++)
+                PREFETCH(to->output + slots[s].output_offset + c * channel_step + f * phase_step);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,168 @@
+/* A tile of positions: where it lies, how it is staged, and how slots cover it. */
+#ifndef PM_KERNELS_CPU_CONV_TILE_H
+#define PM_KERNELS_CPU_CONV_TILE_H
+
+#include "kernels/cpu/conv_parameters.h"
+#include "kernels/cpu/register_block.h"
+
+/* The staged input is [channel][sample][D][H][W], with its halo, so a tap is a fixed distance. */
+typedef struct conv_tile {
+    i64 first_sample;
+    i32 group;
+    i32 samples;
+    i32 origin[AXES]; /* the first position */
+    i32 size[AXES];
+    i32 staged[AXES]; /* the size with its halo */
+    i32 pitch[AXES];
+    i32 sample_pitch;
+    i32 channel_pitch;
+} conv_tile;
+
+/* A part of the sum that fits local memory: some input channels and some taps. Mostly all. */
+typedef struct conv_chunk {
+    i32 first_channel;
+    i32 channels;
+    i32 first_tap[AXES];
+    i32 end_tap[AXES];
+    i32 first_shift[AXES]; /* of the staged box's corner */
+} conv_chunk;
+
+/* Takes the lowest digit off a number in mixed radix. */
+INLINE i64 take_digit(i64 *number, i64 radix) {
+    if (radix == 1)
+        return 0;
+    i64 digit = *number % radix;
+    *number /= radix;
+    return digit;
+}
+
+INLINE i32 shift_of(const conv_axis *axis, i32 tap) {
+    i32 distance = axis->padding - tap * axis->dilation;
+    return distance / axis->stride + (distance % axis->stride > 0);
+}
+
+/* How many more taps than it counts an axis has, by those folded into the register block. */
+#define FOLDED_TAPS(a) ((a) == AXIS_W ? FOLD_TAPS - 1 : 0)
+
+INLINE void locate_tile(const cpu_conv_parameters *p, i64 number, conv_tile *tile) {
+    i32 pitch = 1;
+    UNROLL
+    for (int a = AXIS_W; a >= AXIS_D; a--) {
+        const cpu_conv_axis *axis = &p->axes[a];
+        const conv_axis *shape = &p->geometry.axes[a];
+        i32 reach = (axis->chunk_taps - 1 + FOLDED_TAPS(a)) * shape->dilation;
+        i32 halo = axis->chunk_taps == axis->taps
+                       ? shift_of(shape, 0) - shift_of(shape, axis->taps - 1 + FOLDED_TAPS(a))
+                       : (reach + shape->stride - 1) / shape->stride;
+        tile->origin[a] = (i32)take_digit(&number, axis->tiles) * axis->tile;
+        tile->size[a] = min(axis->tile, axis->positions - tile->origin[a]);
+        tile->staged[a] = tile->size[a] + halo;
+        tile->pitch[a] = pitch;
+        pitch *= tile->staged[a];
+    }
+    tile->first_sample = take_digit(&number, p->sample_tiles) * p->tile_samples;
+    tile->samples = (i32)min((i64)p->tile_samples, p->geometry.batch - tile->first_sample);
+    tile->group = (i32)number;
+    tile->sample_pitch = pitch;
+    tile->channel_pitch = CPU_CHANNEL_PITCH(pitch * tile->samples, SLOT_POSITIONS);
+}
+
+INLINE void locate_chunk(const cpu_conv_parameters *p, i64 number, conv_chunk *chunk) {
+    UNROLL
+    for (int a = AXIS_W; a >= AXIS_D; a--) {
+        const cpu_conv_axis *axis = &p->axes[a];
+        i32 ranges = (axis->taps + axis->chunk_taps - 1) / axis->chunk_taps;
+        chunk->first_tap[a] = (i32)take_digit(&number, ranges) * axis->chunk_taps;
+        chunk->end_tap[a] = min(chunk->first_tap[a] + axis->chunk_taps, axis->taps);
+        chunk->first_shift[a] =
+            shift_of(&p->geometry.axes[a], chunk->end_tap[a] - 1 + FOLDED_TAPS(a));
+    }
+    chunk->first_channel = (i32)number * p->chunk_channels;
+    chunk->channels = min(p->chunk_channels, p->geometry.in_channels - chunk->first_channel);
+}
+
+/* Moves a slot to the start of the tile's next row. Past the last, `sample` is `samples`. */
+INLINE void next_row(const conv_tile *tile, cpu_conv_slot *slot) {
+    slot->at[AXIS_W] = 0;
+    if (++slot->at[AXIS_H] == tile->size[AXIS_H]) {
+        slot->at[AXIS_H] = 0;
+        if (++slot->at[AXIS_D] == tile->size[AXIS_D]) {
+            slot->at[AXIS_D] = 0;
+            slot->sample++;
+        }
+    }
+    slot->start = slot->sample * tile->sample_pitch + slot->at[AXIS_D] * tile->pitch[AXIS_D] +
+                  slot->at[AXIS_H] * tile->pitch[AXIS_H];
+}
+
+INLINE i64 output_offset_of(const conv_geometry *g, const conv_tile *tile,
+                            const cpu_conv_slot *slot) {
+    i64 offset = (tile->first_sample + slot->sample) * g->output_batch_stride;
+    UNROLL
+    for (int a = 0; a < AXES; a++)
+        offset +=
+            (i64)(tile->origin[a] + slot->at[a]) * g->axes[a].stride * g->axes[a].output_stride;
+    return offset;
+}
+
+INLINE bool is_whole_slot(const conv_geometry *g, const conv_tile *tile,
+                          const cpu_conv_slot *slot) {
+    bool is_whole = true;
+    UNROLL
+    for (int a = 0; a < AXES; a++) {
+        i32 end = slot->at[a] + (a == AXIS_W ? SLOT_POSITIONS : 1);
+        is_whole &= end <= tile->size[a] &&
+                    (i64)(tile->origin[a] + end) * g->axes[a].stride <= g->axes[a].output;
+    }
+    return is_whole;
+}
+
+/* Moves `walker` past one slot's positions, and widens the block's box around them. */
+INLINE void pass_slot(const conv_tile *tile, cpu_conv_slot *walker, i32 *low, i32 *high) {
+    i32 end = walker->start + SLOT_POSITIONS;
+    NO_UNROLL
+    while (walker->start < end && walker->sample < tile->samples) {
+        i32 run = min(end - walker->start, tile->size[AXIS_W] - walker->at[AXIS_W]);
+        UNROLL
+        for (int a = 0; a < AXES; a++) {
+            low[a] = min(low[a], walker->at[a]);
+            high[a] = max(high[a], walker->at[a] + (a == AXIS_W ? run - 1 : 0));
+        }
+        walker->start += run;
+        walker->at[AXIS_W] += run;
+        if (walker->at[AXIS_W] == tile->size[AXIS_W])
+            next_row(tile, walker);
+    }
+}
+
+/* Covers the tile with whole blocks of slots, and returns how many blocks. A slot starts at the
+ * first position not yet covered, so on narrow grids a vector runs on through the halo into the
+ * next row. Slots beyond the tile's end compute its first positions again, and store nothing. */
+INLINE i32 lay_slots(const conv_geometry *g, const conv_tile *tile, SHARED cpu_conv_slot *slots) {
+    cpu_conv_slot walker = {0};
+    i32 blocks = 0;
+    NO_UNROLL
+    for (; walker.sample < tile->samples; blocks++, slots += BLOCK_SLOTS) {
+        i32 low[AXES] = {INT_MAX, INT_MAX, INT_MAX}, high[AXES] = {0, 0, 0};
+        NO_UNROLL
+        for (i32 s = 0; s < BLOCK_SLOTS; s++) {
+            bool exists = walker.sample < tile->samples;
+            slots[s].output_offset = output_offset_of(g, tile, &walker);
+            slots[s].start = exists ? walker.start : 0;
+            slots[s].is_whole = exists && is_whole_slot(g, tile, &walker);
+            slots[s].sample = walker.sample;
+            UNROLL
+            for (int a = 0; a < AXES; a++)
+                slots[s].at[a] = walker.at[a];
+            pass_slot(tile, &walker, low, high);
+        }
+        UNROLL
+        for (int a = 0; a < AXES; a++) {
+            slots->low[a] = low[a];
+            slots->high[a] = high[a];
+        }
+    }
+    return blocks;
+}
+
+#endif

@@ -1,0 +1,46 @@
+/* Packs all weights of a transposed convolution. A block takes `chunk_channels` input channels of
+ * one group. */
+#include "kernels/cpu/conv_pack.h"
+
+INLINE void pack_filters(const cpu_conv_parameters *p, GLOBAL float *row,
+                         GLOBAL const float *filters, i32 channels) {
+    const conv_geometry *g = &p->geometry;
+    NO_UNROLL
+    for (i32 d = 0; d < p->axes[AXIS_D].taps; d++) {
+        NO_UNROLL
+        for (i32 h = 0; h < p->axes[AXIS_H].taps; h++) {
+            NO_UNROLL
+            for (i32 w = 0; w < p->axes[AXIS_W].taps; w++) {
+                i64 tap = d * g->axes[AXIS_D].weight_stride + h * g->axes[AXIS_H].weight_stride + w;
+                pack_row(row, filters + tap, g->filter_stride, channels);
+                row += (i64)g->in_channels * PANEL_ROW_FLOATS;
+            }
+        }
+    }
+}
+
+KERNEL(1, 1)
+cpu_conv_pack(OPERAND(plain), OPERAND(packed), i64 first_block,
+              cpu_conv_parameters parameters SHARED_MEMORY_ARGUMENT) {
+    if (first_block < 0)
+        return;
+    const cpu_conv_parameters *p = &parameters;
+    const conv_geometry *g = &p->geometry;
+    i64 block = first_block + BLOCK_INDEX;
+    i32 ranges = (g->in_channels + p->chunk_channels - 1) / p->chunk_channels;
+    i32 group = (i32)(block / ranges);
+    i32 first = (i32)(block % ranges) * p->chunk_channels;
+    i32 end = min(first + p->chunk_channels, g->in_channels);
+
+    NO_UNROLL
+    for (i32 panel = 0; panel < p->panels; panel++) {
+        i32 out_channel = panel * PANEL_CHANNELS;
+        GLOBAL float *rows =
+            OPERAND_AS(float, packed) + ((i64)group * p->panels + panel) * packed_panel_floats(p);
+        NO_UNROLL
+        for (i32 c = first; c < end; c++)
+            pack_filters(p, rows + (i64)c * PANEL_ROW_FLOATS,
+                         plain_filter(g, OPERAND_AS(float, plain), group, c, out_channel),
+                         g->out_channels - out_channel);
+    }
+}

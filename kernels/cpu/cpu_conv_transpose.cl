@@ -1,0 +1,133 @@
+/* Transposed convolution on a CPU. One work-item takes a task: a tile of positions, and a range of
+ * columns. It stages the tile's input once, and sweeps it with the register block for each column.
+ */
+#include "kernels/cpu/conv_stage.h"
+#include "kernels/cpu/conv_store.h"
+
+/* The parts of local memory. */
+typedef struct conv_scratch {
+    SHARED float *staged;
+    SHARED cpu_conv_slot *slots;
+    SHARED cpu_conv_tap *taps;
+    SHARED vec *sums; /* one block's; all of the task's if the sum has several chunks */
+    SHARED float *panel;
+} conv_scratch;
+
+INLINE conv_scratch divide_scratch(const cpu_conv_parameters *p, SHARED char *memory) {
+    memory += -(size_t)memory % CPU_CACHE_LINE_BYTES;
+    conv_scratch scratch = {
+        .staged = (SHARED float *)memory,
+        .slots = (SHARED cpu_conv_slot *)(memory + p->slots_at),
+        .taps = (SHARED cpu_conv_tap *)(memory + p->taps_at),
+        .sums = (SHARED vec *)(memory + p->sums_at),
+        .panel = (SHARED float *)(memory + p->panel_at),
+    };
+    return scratch;
+}
+
+INLINE bool meets_input(SHARED const cpu_conv_tap *tap, SHARED const cpu_conv_slot *block) {
+    bool meets = true;
+    UNROLL
+    for (int a = 0; a < AXES; a++)
+        meets &= (tap->first[a] <= block->high[a]) & (tap->last[a] >= block->low[a]);
+    return meets;
+}
+
+/* Sums one block over the listed taps, into `totals`. The registers start afresh every
+ * `taps_per_sum` taps, which keeps the rounding error of a long sum small. */
+INLINE void sum_block(const conv_scratch *scratch, SHARED const cpu_conv_slot *slots, i32 tap_count,
+                      i32 taps_per_sum, i32 channel_pitch, PANEL const float *panel, i32 channels,
+                      bool is_first, SHARED vec *totals) {
+    i64 starts[BLOCK_SLOTS];
+    UNROLL
+    for (int s = 0; s < BLOCK_SLOTS; s++)
+        starts[s] = slots[s].start;
+    i32 t = 0;
+    NO_UNROLL
+    do {
+        vec sums[BLOCK_VECTORS];
+        UNROLL
+        for (int i = 0; i < BLOCK_VECTORS; i++)
+            sums[i] = 0;
+        NO_UNROLL
+        for (i32 end = min(t + taps_per_sum, tap_count); t < end; t++) {
+            SHARED const cpu_conv_tap *tap = &scratch->taps[t];
+            if (meets_input(tap, slots))
+                multiply_block(sums, scratch->staged + tap->start, starts, channel_pitch,
+                               panel + tap->panel_offset, channels);
+        }
+        if (!is_first) {
+            UNROLL
+            for (int i = 0; i < BLOCK_VECTORS; i++)
+                sums[i] += totals[i];
+        }
+        UNROLL
+        for (int i = 0; i < BLOCK_VECTORS; i++)
+            totals[i] = sums[i];
+        is_first = false;
+    } while (t < tap_count);
+}
+
+/* The column's weights, as the listed taps address them. */
+INLINE PANEL const float *find_panel(const cpu_conv_parameters *p, const conv_scratch *scratch,
+                                     GLOBAL const float *weights, i32 group,
+                                     const conv_chunk *chunk, const conv_column *column,
+                                     i32 tap_count) {
+#if PACKS_LOCALLY
+    const conv_geometry *g = &p->geometry;
+    GLOBAL const float *filters =
+        plain_filter(g, weights, group, chunk->first_channel, column->panel * PANEL_CHANNELS);
+    pack_column(g, chunk, column->channels, filters, scratch->taps, tap_count, scratch->panel);
+    return scratch->panel;
+#else
+    return weights + ((i64)group * p->panels + column->panel) * packed_panel_floats(p);
+#endif
+}
+
+KERNEL(1, 1)
+cpu_conv_transpose(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output), i64 first_block,
+                   cpu_conv_parameters parameters SHARED_MEMORY_ARGUMENT) {
+    if (first_block < 0)
+        return;
+    const cpu_conv_parameters *p = &parameters;
+    const conv_geometry *g = &p->geometry;
+    conv_scratch scratch = divide_scratch(p, (SHARED char *)shared_memory);
+    GLOBAL const float *bias = HAS_OPERAND(bias) ? OPERAND_AS(float, bias) : 0;
+
+    i64 task = first_block + BLOCK_INDEX;
+    i64 first_column = take_digit(&task, p->column_ranges) * p->task_columns;
+    i64 end_column = min(first_column + p->task_columns, p->columns);
+    conv_tile tile;
+    locate_tile(p, task, &tile);
+    i32 blocks = lay_slots(g, &tile, scratch.slots);
+
+    NO_UNROLL
+    for (i64 chunk_number = 0; chunk_number < p->chunks; chunk_number++) {
+        bool is_last = chunk_number == p->chunks - 1;
+        conv_chunk chunk;
+        locate_chunk(p, chunk_number, &chunk);
+        stage_input(g, &tile, &chunk, OPERAND_AS(float, input), scratch.staged);
+        SHARED vec *totals = scratch.sums;
+        NO_UNROLL
+        for (i64 column_number = first_column; column_number < end_column; column_number++) {
+            conv_column column;
+            conv_destination destination;
+            locate_column(p, tile.group, column_number, &column);
+            aim_destination(g, &column, OPERAND_AS(float, output), bias, &destination);
+            i32 tap_count = list_taps(p, &tile, &chunk, &column, scratch.taps);
+            PANEL const float *panel = find_panel(p, &scratch, OPERAND_AS(float, weight),
+                                                  tile.group, &chunk, &column, tap_count);
+            NO_UNROLL
+            for (i32 block = 0; block < blocks; block++) {
+                SHARED const cpu_conv_slot *slots = scratch.slots + block * BLOCK_SLOTS;
+                if (is_last)
+                    prefetch_outputs(g, &column, &destination, slots);
+                sum_block(&scratch, slots, tap_count, p->taps_per_sum, tile.channel_pitch, panel,
+                          chunk.channels, chunk_number == 0, totals);
+                if (is_last)
+                    store_block(g, &tile, &column, &destination, slots, totals);
+                totals += p->chunks > 1 ? BLOCK_VECTORS : 0;
+            }
+        }
+    }
+}

@@ -1,0 +1,2 @@
+library_sources += files('catalogue.c')
+library_sources += embed.process('cpu_conv_pack.cl', 'cpu_conv_transpose.cl')

@@ -1,0 +1,63 @@
+/* The cpu engine's inner loop: a block of sums that stays in vector registers.
+ *
+ * The block is BLOCK_SLOTS position slots by BLOCK_CHANNELS channel slots by FOLD_PHASES phases
+ * along the width. Vectors run along one of the first two, and the other operand is broadcast:
+ * along channels if ALONG_CHANNELS, else along positions.
+ *
+ * The FOLD_TAPS taps along the width are unrolled, each into its own phase, so one load of the
+ * input serves several. With one tap and one phase this is a plain matrix product. */
+#ifndef PM_KERNELS_CPU_REGISTER_BLOCK_H
+#define PM_KERNELS_CPU_REGISTER_BLOCK_H
+
+#include "kernels/cpu/vector.h"
+
+#define SLOT_POSITIONS (ALONG_CHANNELS ? 1 : LANES)
+#define SLOT_CHANNELS (ALONG_CHANNELS ? LANES : 1)
+#define PANEL_CHANNELS (BLOCK_CHANNELS * SLOT_CHANNELS)
+#define BLOCK_VECTORS (BLOCK_SLOTS * BLOCK_CHANNELS * FOLD_PHASES)
+#define SUM_INDEX(slot, channel, phase)                                                            \
+    (((slot)*BLOCK_CHANNELS + (channel)) * FOLD_PHASES + (phase))
+
+/* As in conv_geometry.h, with the padding reduced modulo the stride. A tap's lag is how far its
+ * shift lies behind the first tap's. */
+#define FOLD_REACH(tap) ((tap)*FOLD_DILATION + (FOLD_PHASES - FOLD_PADDING) % FOLD_PHASES)
+#define FOLD_PHASE(tap) (FOLD_REACH(tap) % FOLD_PHASES)
+#define FOLD_LAG(tap) (FOLD_REACH(tap) / FOLD_PHASES)
+
+#if PACKS_LOCALLY
+#define PANEL SHARED
+#else
+#define PANEL GLOBAL
+#endif
+
+#if ALONG_CHANNELS
+#define LOAD_INPUT(pointer) ((vec)(*(pointer)))
+#define LOAD_WEIGHT(pointer) VEC_AT(PANEL, pointer)
+#else
+#define LOAD_INPUT(pointer) VEC_AT(SHARED, pointer)
+#define LOAD_WEIGHT(pointer) ((vec)(*(pointer)))
+#endif
+
+/* Adds `depth` input channels to the sums. Slot s reads its first at inputs[starts[s]], and each
+ * later one `input_pitch` further on. The panel is [depth][FOLD_TAPS][PANEL_CHANNELS]. */
+INLINE void multiply_block(vec *sums, SHARED const float *inputs, const i64 *starts,
+                           i64 input_pitch, PANEL const float *panel, i32 depth) {
+    NO_UNROLL
+    for (i32 left = depth; left > 0; left--) {
+        UNROLL
+        for (int tap = 0; tap < FOLD_TAPS; tap++) {
+            UNROLL
+            for (int c = 0; c < BLOCK_CHANNELS; c++) {
+                vec weight = LOAD_WEIGHT(panel + tap * PANEL_CHANNELS + c * SLOT_CHANNELS);
+                UNROLL
+                for (int s = 0; s < BLOCK_SLOTS; s++)
+                    sums[SUM_INDEX(s, c, FOLD_PHASE(tap))] +=
+                        LOAD_INPUT(inputs + starts[s] - FOLD_LAG(tap)) * weight;
+            }
+        }
+        inputs += input_pitch;
+        panel += FOLD_TAPS * PANEL_CHANNELS;
+    }
+}
+
+#endif

@@ -1,0 +1,314 @@
+#include "planner/cpu/conv_tiling.h"
+
+#include "base/arithmetic.h"
+#include "planner/conv_transpose.h"
+
+#include <math.h>
+
+#define MAX_SUM_TERMS 1024
+#define MAX_COLUMN_TAPS 128
+#define MAX_TILE_SLOTS 1024
+#define TASKS_PER_CORE 4
+
+/* CPU drivers report a cache's size as local memory. Part of that cache is left to the output. */
+#define SMALL_LOCAL_BYTES ((int64_t)PM_KIB(128))
+#define MAX_LOCAL_BYTES ((int64_t)PM_MIB(1))
+
+typedef struct search {
+    pm_cpu_tiling trial;
+    pm_cpu_tiling *best;
+    int64_t local_limit;
+    uint32_t cores;
+    double live_taps[AXES];
+} search;
+
+static int64_t usable_local_bytes(const portmem_device_info *device) {
+    int64_t bytes = device->shared_bytes_per_block < (uint64_t)MAX_LOCAL_BYTES
+                        ? (int64_t)device->shared_bytes_per_block
+                        : MAX_LOCAL_BYTES;
+    return pm_max(pm_min(bytes, SMALL_LOCAL_BYTES), bytes * 5 / 8);
+}
+
+/* The size of equal parts, each at most `most`. */
+static int64_t even_part(int64_t total, int64_t most) {
+    return pm_ceil_div(total, pm_ceil_div(total, most));
+}
+
+static int64_t modular_inverse(int64_t value, int64_t modulus) {
+    int64_t a = value % modulus, b = modulus, x = 1, y = 0;
+    while (b != 0) {
+        int64_t quotient = a / b, rest = a - quotient * b, next = x - quotient * y;
+        a = b, b = rest;
+        x = y, y = next;
+    }
+    return (x % modulus + modulus) % modulus;
+}
+
+static void describe_axes(pm_cpu_tiling *tiling) {
+    cpu_conv_parameters *p = &tiling->parameters;
+    p->panels = (i32)pm_ceil_div(p->geometry.out_channels, pm_cpu_panel_channels(&tiling->block));
+    p->columns = p->panels;
+    for (int a = 0; a < AXES; a++) {
+        const conv_axis *shape = &p->geometry.axes[a];
+        bool is_folded = a == AXIS_W && tiling->block.is_folded;
+        int64_t common = pm_gcd(shape->dilation, shape->stride);
+        p->axes[a] = (cpu_conv_axis){
+            .positions = (i32)pm_ceil_div(shape->output, shape->stride),
+            .phases = is_folded ? 1 : (i32)pm_min(shape->stride, shape->output),
+            .taps = is_folded ? 1 : shape->taps,
+            .common = (i32)common,
+            .inverse = (i32)modular_inverse(shape->dilation / common, shape->stride / common),
+        };
+        p->axes[a].chunk_taps = p->axes[a].taps;
+        p->columns *= p->axes[a].phases;
+    }
+}
+
+/* Derives the halo, the taps of a column and the count of chunks from the chunk's size. */
+static void set_chunk(pm_cpu_tiling *tiling, int64_t channels) {
+    cpu_conv_parameters *p = &tiling->parameters;
+    p->chunk_channels = (i32)even_part(p->geometry.in_channels, channels);
+    p->chunks = pm_ceil_div(p->geometry.in_channels, p->chunk_channels);
+    tiling->column_taps = 1;
+    for (int a = 0; a < AXES; a++) {
+        const conv_axis *shape = &p->geometry.axes[a];
+        const cpu_conv_axis *axis = &p->axes[a];
+        int64_t whole_reach = (int64_t)(shape->taps - 1) * shape->dilation;
+        tiling->halo[a] =
+            axis->chunk_taps == axis->taps
+                ? pm_ceil_div(shape->padding, shape->stride) -
+                      pm_ceil_div(shape->padding - whole_reach, shape->stride)
+                : pm_ceil_div((int64_t)(axis->chunk_taps - 1) * shape->dilation, shape->stride);
+        tiling->column_taps *= pm_ceil_div(axis->chunk_taps, shape->stride / axis->common);
+        p->chunks *= pm_ceil_div(axis->taps, axis->chunk_taps);
+    }
+}
+
+static int64_t folded_terms(const pm_cpu_tiling *tiling) {
+    const pm_cpu_block *block = &tiling->block;
+    int64_t period =
+        block->is_folded ? block->fold_phases / tiling->parameters.axes[AXIS_W].common : 1;
+    return pm_ceil_div(block->fold_taps, period);
+}
+
+int64_t pm_cpu_count_slots(const pm_cpu_tiling *tiling, int64_t samples, const int64_t size[AXES]) {
+    int64_t lanes = pm_cpu_slot_positions(&tiling->block);
+    /* Vectors may start afresh at each row, plane or sample, or run on to the tile's end. */
+    int64_t span = size[AXIS_W], pitch = size[AXIS_W] + tiling->halo[AXIS_W];
+    int64_t slots = pm_ceil_div(span, lanes);
+    for (int a = AXIS_H; a >= AXIS_D; a--) {
+        span += (size[a] - 1) * pitch;
+        pitch *= size[a] + tiling->halo[a];
+        slots = pm_min(slots * size[a], pm_ceil_div(span, lanes));
+    }
+    return pm_min(slots * samples, pm_ceil_div(span + (samples - 1) * pitch, lanes));
+}
+
+/* Lays out local memory for the tile and the columns that are set. False if they do not fit. */
+static bool lay_out(search *s) {
+    pm_cpu_tiling *tiling = &s->trial;
+    const pm_cpu_block *block = &tiling->block;
+    cpu_conv_parameters *p = &tiling->parameters;
+    int64_t size[AXES], staged = p->tile_samples;
+    for (int a = 0; a < AXES; a++) {
+        size[a] = p->axes[a].tile;
+        staged = pm_saturating_mul(staged, size[a] + tiling->halo[a]);
+    }
+    if (staged > s->local_limit || tiling->column_taps > MAX_COLUMN_TAPS ||
+        (p->chunks > 1 && p->task_columns > s->local_limit))
+        return false;
+    int64_t blocks = pm_ceil_div(pm_cpu_count_slots(tiling, p->tile_samples, size), block->slots);
+    int64_t floats = sizeof(float), line = CPU_CACHE_LINE_BYTES;
+    int64_t kept_blocks = p->chunks > 1 ? blocks * p->task_columns : 1;
+    int64_t panel_floats =
+        tiling->column_taps * p->chunk_channels * block->fold_taps * pm_cpu_panel_channels(block);
+
+    int64_t slots_at =
+        CPU_CHANNEL_PITCH(staged, pm_cpu_slot_positions(block)) * p->chunk_channels * floats;
+    int64_t taps_at = slots_at + blocks * block->slots * (int64_t)sizeof(cpu_conv_slot);
+    int64_t sums_at =
+        pm_round_up(taps_at + tiling->column_taps * (int64_t)sizeof(cpu_conv_tap), line);
+    int64_t panel_at = pm_round_up(
+        sums_at + kept_blocks * pm_cpu_block_vectors(block) * block->lanes * floats, line);
+    /* A panel in global memory takes the same room in the cache, but has no hard limit. */
+    int64_t panel_bytes = panel_floats * floats;
+    int64_t cached_bytes =
+        tiling->packs_locally ? panel_bytes : pm_min(panel_bytes, s->local_limit / 2);
+    if (panel_at + cached_bytes + line > s->local_limit || blocks * block->slots > MAX_TILE_SLOTS)
+        return false;
+    p->slots_at = (i32)slots_at;
+    p->taps_at = (i32)taps_at;
+    p->sums_at = (i32)sums_at;
+    p->panel_at = (i32)panel_at;
+    tiling->local_bytes = panel_at + (tiling->packs_locally ? panel_bytes : 0) + line;
+    return true;
+}
+
+/* Sets `*extent` to the largest equal part of `total` that fits. False if not even 1 does. */
+static bool grow(search *s, i32 *extent, int64_t total) {
+    int64_t fits = 0, most = pm_min(total, MAX_TILE_SLOTS * s->trial.block.lanes);
+    for (*extent = (i32)most; fits < most; *extent = (i32)((fits + most + 1) / 2)) {
+        if (lay_out(s))
+            fits = *extent;
+        else
+            most = *extent - 1;
+    }
+    *extent = (i32)even_part(total, pm_max(fits, 1));
+    return fits > 0;
+}
+
+static int64_t count_tiles(cpu_conv_parameters *p) {
+    p->sample_tiles = pm_ceil_div(p->geometry.batch, p->tile_samples);
+    int64_t tiles = p->sample_tiles * p->geometry.groups;
+    for (int a = 0; a < AXES; a++) {
+        p->axes[a].tiles = (i32)pm_ceil_div(p->axes[a].positions, p->axes[a].tile);
+        tiles *= p->axes[a].tiles;
+    }
+    return tiles;
+}
+
+static void consider(search *s) {
+    pm_cpu_tiling *trial = &s->trial;
+    cpu_conv_parameters *p = &trial->parameters;
+    if (!lay_out(s))
+        return;
+    p->column_ranges = pm_ceil_div(p->columns, p->task_columns);
+    trial->tasks = count_tiles(p) * p->column_ranges;
+    pm_cpu_weigh_tiling(trial, s->live_taps, s->cores);
+    if (trial->cost < s->best->cost)
+        *s->best = *trial;
+}
+
+/* With too few tiles for the cores, also tries fewer columns in a task, and smaller tiles. */
+static void consider_sharing(search *s) {
+    cpu_conv_parameters *p = &s->trial.parameters;
+    consider(s);
+    int64_t tiles = pm_max(1, count_tiles(p)), columns = p->task_columns;
+    if (tiles * pm_ceil_div(p->columns, columns) >= (int64_t)s->cores * TASKS_PER_CORE * 2)
+        return;
+    int64_t ways = s->cores / pm_gcd(tiles, s->cores);
+    for (int64_t more = ways; more <= ways * TASKS_PER_CORE; more *= TASKS_PER_CORE) {
+        p->task_columns = pm_min(columns, pm_ceil_div(p->columns, more));
+        consider(s);
+        p->task_columns = columns;
+        i32 *extents[] = {&p->tile_samples, &p->axes[AXIS_D].tile, &p->axes[AXIS_H].tile,
+                          &p->axes[AXIS_W].tile};
+        i32 **outermost = extents;
+        while (**outermost == 1 && outermost < &extents[PM_COUNT(extents) - 1])
+            outermost++;
+        i32 whole = **outermost;
+        **outermost = (i32)pm_ceil_div(whole, more);
+        consider(s);
+        **outermost = whole;
+    }
+}
+
+/* For a width that is set: as many rows as fit, then planes, then samples. */
+static void try_width(search *s) {
+    cpu_conv_parameters *p = &s->trial.parameters;
+    cpu_conv_axis *depth = &p->axes[AXIS_D], *height = &p->axes[AXIS_H];
+    p->tile_samples = depth->tile = 1;
+    if (!grow(s, &height->tile, height->positions))
+        return;
+    if (height->tile == height->positions) {
+        grow(s, &depth->tile, depth->positions);
+        if (depth->tile == depth->positions)
+            grow(s, &p->tile_samples, pm_max(1, p->geometry.batch));
+    }
+    consider_sharing(s);
+    /* Thicker tiles re-read less of a halo in depth. */
+    if (s->trial.halo[AXIS_D] > 0 && depth->tile < pm_min(4, depth->positions)) {
+        depth->tile = (i32)even_part(depth->positions, 4);
+        if (grow(s, &height->tile, height->positions))
+            consider_sharing(s);
+    }
+}
+
+static void try_widths(search *s) {
+    cpu_conv_parameters *p = &s->trial.parameters;
+    cpu_conv_axis *width = &p->axes[AXIS_W];
+    int64_t lanes = pm_cpu_slot_positions(&s->trial.block);
+    p->tile_samples = p->axes[AXIS_D].tile = p->axes[AXIS_H].tile = 1;
+    if (!grow(s, &width->tile, width->positions))
+        return;
+    int64_t widest = width->tile;
+    if (widest == width->positions)
+        try_width(s);
+    int64_t block_width = lanes * s->trial.block.slots;
+    int64_t unit = widest >= block_width ? block_width : pm_min(widest, lanes);
+    int64_t narrower = widest == width->positions ? pm_ceil_div(widest, 2) : widest;
+    for (int tries = 0; tries < 3 && narrower >= unit; tries++, narrower /= 2) {
+        width->tile = (i32)(narrower / unit * unit);
+        try_width(s);
+    }
+}
+
+static void try_chunk(search *s, int64_t channels) {
+    cpu_conv_parameters *p = &s->trial.parameters;
+    set_chunk(&s->trial, channels);
+    p->taps_per_sum = (i32)pm_max(1, MAX_SUM_TERMS / (p->chunk_channels * folded_terms(&s->trial)));
+    if (p->chunks == 1) {
+        p->task_columns = p->columns;
+        try_widths(s);
+        return;
+    }
+    /* A task keeps the partial sums of all its columns, so it can have only so many. */
+    const pm_cpu_block *block = &s->trial.block;
+    int64_t column_values = pm_cpu_panel_channels(block) * block->fold_phases;
+    for (int64_t values = 512; values >= 8; values /= 4) {
+        p->task_columns = even_part(p->columns, pm_max(1, values / column_values));
+        try_widths(s);
+        if (values <= 128 && s->best->cost < INFINITY)
+            break;
+    }
+}
+
+/* Halves the taps of a chunk on the axis where they weigh most. False if each axis has one. */
+static bool halve_taps(pm_cpu_tiling *tiling) {
+    cpu_conv_axis *axes = tiling->parameters.axes;
+    int worst = -1;
+    for (int a = 0; a < AXES; a++)
+        if (axes[a].chunk_taps > 1 && (worst < 0 || tiling->halo[a] > tiling->halo[worst]))
+            worst = a;
+    if (worst >= 0)
+        axes[worst].chunk_taps = (axes[worst].chunk_taps + 1) / 2;
+    return worst >= 0;
+}
+
+/* Whether the halo leaves room for a tile of some size, were a chunk to have few channels. */
+static bool has_room_for_halo(search *s) {
+    set_chunk(&s->trial, 1);
+    int64_t staged = pm_min(8, s->trial.parameters.geometry.in_channels) * (int64_t)sizeof(float);
+    for (int a = 0; a < AXES; a++)
+        staged = pm_saturating_mul(staged, s->trial.halo[a] + 1);
+    return staged <= s->local_limit / 8 && s->trial.column_taps <= MAX_COLUMN_TAPS;
+}
+
+bool pm_cpu_find_tiling(const conv_geometry *geometry, const pm_cpu_block *block,
+                        bool packs_locally, const portmem_device_info *device,
+                        pm_cpu_tiling *tiling) {
+    search s = {
+        .trial = {.block = *block,
+                  .packs_locally = packs_locally,
+                  .parameters.geometry = *geometry},
+        .best = tiling,
+        .local_limit = usable_local_bytes(device),
+        .cores = device->multiprocessors ? device->multiprocessors : 1,
+    };
+    tiling->cost = INFINITY;
+    describe_axes(&s.trial);
+    for (int a = 0; a < AXES; a++)
+        s.live_taps[a] =
+            pm_conv_axis_pairs(&geometry->axes[a]) / s.trial.parameters.axes[a].positions;
+    while (!has_room_for_halo(&s) && halve_taps(&s.trial))
+        continue;
+    do {
+        /* Chunks of few channels are a last resort. */
+        int64_t channels = pm_min(geometry->in_channels, MAX_SUM_TERMS / folded_terms(&s.trial));
+        for (; channels > 0 && (channels >= 64 || tiling->cost == INFINITY); channels /= 3)
+            try_chunk(&s, channels);
+        if (tiling->cost == INFINITY)
+            try_chunk(&s, 1);
+    } while (tiling->cost == INFINITY && halve_taps(&s.trial));
+    return tiling->cost < INFINITY;
+}

@@ -1,0 +1,219 @@
+/* Chooses register blocks for a convolution, and writes their tilings as schedules. */
+#include "planner/cpu/conv_transpose.h"
+
+#include "base/arithmetic.h"
+#include "planner/cpu/conv_tiling.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#define MAX_BLOCKS 4
+#define PACK_CHANNELS 16
+#define PACK_COST 2.0        /* of one weight, in the unit of conv_cost.c */
+#define LAUNCH_COST 60000.0  /* likewise */
+#define REPORT_COST 1e9      /* of the work between two reports of progress */
+#define TYPICAL_POSITIONS 24 /* along each axis, where the real extents must not matter */
+
+/* PoCL compiles a kernel again for a larger grid, which would be inside a run. */
+#define MAX_LAUNCH_BLOCKS 65000
+
+static bool can_fold(const conv_axis *width) {
+    return width->taps <= PM_CPU_MAX_FOLD_TAPS && width->stride <= PM_CPU_MAX_FOLD_PHASES &&
+           (int64_t)(width->taps - 1) * width->dilation / width->stride <= PM_CPU_MAX_FOLD_HALO;
+}
+
+static void fit_block(pm_cpu_block *block, const conv_axis *width) {
+    block->fold_taps = block->is_folded ? width->taps : 1;
+    block->fold_phases = block->is_folded ? width->stride : 1;
+    block->slots = pm_cpu_fit_slots(block);
+}
+
+/* How much of the arithmetic is useful, less a little for each load. */
+static double block_merit(const pm_cpu_block *block, int64_t out_channels) {
+    double filled =
+        (double)out_channels / (double)pm_round_up(out_channels, pm_cpu_panel_channels(block));
+    double columns = block->channels * block->fold_phases;
+    double slot_load = block->along_channels ? 1 : 2, weight_load = 3 - slot_load;
+    return filled / (1 + 0.2 * (slot_load / columns + weight_load / block->slots));
+}
+
+/* For each direction of the vectors, the block that suits the layer's channels best. */
+static int list_blocks(const conv_geometry *geometry, int32_t lanes, pm_cpu_block *blocks) {
+    const conv_axis *width = &geometry->axes[AXIS_W];
+    int count = 0;
+    for (int along_channels = 0; along_channels < 2; along_channels++) {
+        if (along_channels && geometry->out_channels * 2 < lanes)
+            break;
+        pm_cpu_block block = {
+            .lanes = lanes, .along_channels = along_channels, .is_folded = can_fold(width)};
+        double best = 0;
+        for (block.channels = 1; block.channels <= 8; block.channels++) {
+            fit_block(&block, width);
+            double merit = block.slots ? block_merit(&block, geometry->out_channels) : 0;
+            if (merit > best) {
+                best = merit;
+                blocks[count] = block;
+            }
+        }
+        count++;
+    }
+    return count;
+}
+
+static int64_t packed_bytes(const pm_cpu_block *block, const conv_geometry *geometry) {
+    int64_t bytes = pm_round_up(geometry->out_channels, pm_cpu_panel_channels(block)) *
+                    geometry->groups * (int64_t)sizeof(float);
+    bytes = pm_saturating_mul(bytes, geometry->in_channels);
+    for (int a = 0; a < AXES; a++)
+        bytes = pm_saturating_mul(bytes, geometry->axes[a].taps);
+    return pm_round_up(pm_min(bytes, INT64_MAX / 2), PORTMEM_WORKSPACE_ALIGNMENT_BYTES);
+}
+
+static void define_block(pm_step *step, const pm_cpu_block *block, const conv_axis *width,
+                         bool packs_locally) {
+    int64_t phases = block->fold_phases;
+    pm_step_define(step, "LANES", block->lanes);
+    pm_step_define(step, "ALONG_CHANNELS", block->along_channels);
+    pm_step_define(step, "BLOCK_SLOTS", block->slots);
+    pm_step_define(step, "BLOCK_CHANNELS", block->channels);
+    pm_step_define(step, "IS_FOLDED", block->is_folded);
+    pm_step_define(step, "FOLD_TAPS", block->fold_taps);
+    pm_step_define(step, "FOLD_PHASES", phases);
+    pm_step_define(step, "FOLD_DILATION", block->fold_taps > 1 ? width->dilation : 1);
+    pm_step_define(step, "FOLD_PADDING", (width->padding % phases + phases) % phases);
+    pm_step_define(step, "PACKS_LOCALLY", packs_locally);
+}
+
+static void write_pack_step(pm_step *step, const pm_cpu_tiling *tiling, uint32_t from,
+                            uint32_t to) {
+    cpu_conv_parameters parameters = tiling->parameters;
+    const conv_geometry *geometry = &parameters.geometry;
+    parameters.chunk_channels = PACK_CHANNELS;
+    pm_step_init(step, &pm_cpu_conv_pack_program, &parameters, 1,
+                 geometry->groups * pm_ceil_div(geometry->in_channels, PACK_CHANNELS));
+    step->blocks_per_launch = MAX_LAUNCH_BLOCKS;
+    step->operands[0].slot = from;
+    step->operands[1].slot = to;
+    /* Only a panel's row matters here, so blocks that share it share the kernel. */
+    pm_cpu_block row = {.lanes = 4,
+                        .slots = 1,
+                        .channels = pm_cpu_panel_channels(&tiling->block),
+                        .fold_taps = tiling->block.fold_taps,
+                        .fold_phases = 1};
+    define_block(step, &row, &(conv_axis){.dilation = 1}, false);
+}
+
+static void write_main_step(pm_step *step, const pm_cpu_tiling *tiling, uint32_t weight_slot,
+                            uint32_t cores) {
+    pm_step_init(step, &pm_cpu_conv_transpose_program, &tiling->parameters, 1, tiling->tasks);
+    define_block(step, &tiling->block, &tiling->parameters.geometry.axes[AXIS_W],
+                 tiling->packs_locally);
+    step->shared_bytes = (uint32_t)tiling->local_bytes;
+    step->blocks_per_launch = MAX_LAUNCH_BLOCKS;
+    double reports = fmax(1, tiling->cost / REPORT_COST);
+    step->blocks_per_report =
+        pm_round_up((int64_t)ceil((double)tiling->tasks / reports), pm_max(1, cores) * 8);
+    step->operands[0].slot = PM_SLOT_CONV_INPUT;
+    step->operands[1].slot = weight_slot;
+    step->operands[2].slot = PM_SLOT_CONV_BIAS;
+    step->operands[3].slot = PM_SLOT_CONV_OUTPUT;
+}
+
+static void add_candidate(const pm_cpu_tiling *tiling, bool is_prepared, uint32_t cores,
+                          pm_candidates *candidates) {
+    const pm_cpu_block *block = &tiling->block;
+    const conv_geometry *geometry = &tiling->parameters.geometry;
+    pm_schedule schedule = {
+        .engine = PORTMEM_ENGINE_CPU,
+        .multiply_adds = pm_conv_multiply_adds(geometry),
+        .issued_multiply_adds = tiling->issued_multiply_adds,
+        .occupancy = -1,
+        .cost = tiling->cost,
+    };
+    snprintf(schedule.tile, sizeof schedule.tile, "%s-%dx%dx%d%s",
+             block->along_channels ? "channels" : "positions",
+             block->slots * pm_cpu_slot_positions(block), pm_cpu_panel_channels(block),
+             block->fold_phases, tiling->packs_locally ? "" : "-packed");
+    uint32_t weight_slot = PM_SLOT_CONV_WEIGHT;
+    int64_t bytes = packed_bytes(block, geometry);
+    if (is_prepared) {
+        schedule.prepared_weight_bytes = (uint64_t)bytes;
+        write_pack_step(&schedule.prepare, tiling, PM_SLOT_CONV_PLAIN_WEIGHT, PM_SLOT_CONV_WEIGHT);
+    } else if (!tiling->packs_locally) {
+        weight_slot = PM_SLOT_WORKSPACE;
+        schedule.workspace_bytes = (uint64_t)bytes;
+        schedule.cost += LAUNCH_COST + (double)bytes / sizeof(float) * PACK_COST / fmax(1, cores);
+        write_pack_step(&schedule.steps[schedule.step_count++], tiling, PM_SLOT_CONV_WEIGHT,
+                        PM_SLOT_WORKSPACE);
+    }
+    schedule.main_step = schedule.step_count++;
+    write_main_step(&schedule.steps[schedule.main_step], tiling, weight_slot, cores);
+    pm_candidates_add(candidates, &schedule);
+}
+
+/* The same layer on a grid of middling size, with only the direction of its strides kept. */
+static conv_geometry typical_geometry(const pm_conv_problem *problem) {
+    conv_geometry typical = problem->geometry;
+    typical.batch = 1;
+    typical.output_channel_stride = problem->has_channels_last_output ? 1 : 2;
+    for (int a = 0; a < AXES; a++) {
+        conv_axis *axis = &typical.axes[a];
+        bool is_flat = axis->taps == 1 && a != AXIS_W;
+        axis->input =
+            is_flat ? 1 : (i32)pm_min(TYPICAL_POSITIONS, INT32_MAX / 2 / axis->stride + 1);
+        axis->output = (i32)pm_min((int64_t)axis->input * axis->stride, INT32_MAX / 2);
+        axis->input_stride = 1;
+        axis->output_stride = problem->has_channels_last_output ? 2 : 1;
+    }
+    return typical;
+}
+
+/* Prepared weights fix the panel's shape, so it is chosen without the real extents. */
+static void plan_prepared(const pm_conv_problem *problem, const portmem_device_info *device,
+                          pm_candidates *candidates) {
+    conv_geometry typical = typical_geometry(problem);
+    pm_cpu_block blocks[MAX_BLOCKS];
+    pm_cpu_tiling tiling;
+    int count = list_blocks(&typical, pm_cpu_lanes(device->vector_width), blocks), best = 0;
+    double best_cost = INFINITY;
+    for (int i = 0; i < count; i++) {
+        if (pm_cpu_find_tiling(&typical, &blocks[i], false, device, &tiling) &&
+            tiling.cost < best_cost) {
+            best_cost = tiling.cost;
+            best = i;
+        }
+    }
+    conv_geometry geometry = pm_conv_simplify(&problem->geometry, true);
+    pm_cpu_block block = blocks[best];
+    fit_block(&block, &geometry.axes[AXIS_W]);
+    if (block.is_folded && (!can_fold(&geometry.axes[AXIS_W]) || block.slots == 0)) {
+        geometry.axes[AXIS_W] = problem->geometry.axes[AXIS_W];
+        block = blocks[best];
+    }
+    if (pm_cpu_find_tiling(&geometry, &block, false, device, &tiling))
+        add_candidate(&tiling, true, device->multiprocessors, candidates);
+}
+
+portmem_status pm_cpu_plan_conv_transpose(const pm_conv_problem *problem, const pm_request *request,
+                                          pm_candidates *candidates) {
+    const portmem_device_info *device = request->device;
+    if (device->backend != PORTMEM_BACKEND_OPENCL || device->kind != PORTMEM_DEVICE_CPU)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
+                       "the cpu engine needs an OpenCL CPU device, which %s is not", device->name);
+    if (problem->has_prepared_weights) {
+        plan_prepared(problem, device, candidates);
+        return PORTMEM_OK;
+    }
+    conv_geometry geometry = pm_conv_simplify(&problem->geometry, false);
+    pm_cpu_block blocks[MAX_BLOCKS];
+    int count = list_blocks(&geometry, pm_cpu_lanes(device->vector_width), blocks);
+    for (int i = 0; i < count; i++) {
+        pm_cpu_tiling tiling;
+        if (pm_cpu_find_tiling(&geometry, &blocks[i], true, device, &tiling))
+            add_candidate(&tiling, false, device->multiprocessors, candidates);
+        if ((uint64_t)packed_bytes(&blocks[i], &geometry) <= request->workspace_limit_bytes &&
+            geometry.batch > 0 && pm_cpu_find_tiling(&geometry, &blocks[i], false, device, &tiling))
+            add_candidate(&tiling, false, device->multiprocessors, candidates);
+    }
+    return PORTMEM_OK;
+}
