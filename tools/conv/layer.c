@@ -1,0 +1,108 @@
+#include "tools/conv/layer.h"
+
+#include "tools/dtype.h"
+#include "tools/printing.h"
+
+#include <string.h>
+
+/* One number stands for every axis. */
+static exit_status read_axes(const options *given, option_id id, int64_t least, int rank,
+                             int64_t *values) {
+    int64_t read[PORTMEM_MAX_SPATIAL_RANK];
+    int count;
+    TRY(option_list(given, id, least, PORTMEM_MAX_SPATIAL_RANK, read, &count));
+    if (count > 1 && count != rank)
+        return BAD_INPUT("--%s has %d values, but the layer is %dD", option_name(id), count, rank);
+    for (int i = 0; i < rank && count > 0; i++)
+        values[i] = read[count == 1 ? 0 : i];
+    return EXIT_OK;
+}
+
+exit_status layer_read_geometry(const options *given, layer *l) {
+    static const char *const layouts[] = {"channels-first", "channels-last", NULL};
+    static const char *const activations[] = {"none", "relu", NULL};
+    portmem_conv_transpose_desc *desc = &l->desc;
+    int rank = desc->spatial_rank;
+    desc->groups = 1;
+    for (int i = 0; i < rank; i++)
+        desc->stride[i] = desc->dilation[i] = 1;
+    TRY(read_axes(given, OPTION_STRIDE, 1, rank, desc->stride));
+    TRY(read_axes(given, OPTION_DILATION, 1, rank, desc->dilation));
+    TRY(read_axes(given, OPTION_PADDING, 0, rank, desc->padding_begin));
+    memcpy(desc->padding_end, desc->padding_begin, sizeof desc->padding_end);
+    TRY(read_axes(given, OPTION_PADDING_END, 0, rank, desc->padding_end));
+    TRY(read_axes(given, OPTION_OUTPUT_PADDING, 0, rank, desc->output_padding));
+    TRY(option_integer(given, OPTION_GROUPS, 1, &desc->groups));
+    TRY(option_choice(given, OPTION_LAYOUT, layouts, &desc->input_layout));
+    TRY(option_choice(given, OPTION_ACTIVATION, activations, &desc->activation));
+    TRY(option_choice(given, OPTION_DTYPE, dtype_names, &desc->input_type));
+    desc->output_layout = desc->input_layout;
+    desc->weight_type = desc->bias_type = desc->output_type = desc->input_type;
+
+    l->sizes = PORTMEM_CONV_TRANSPOSE_SIZES();
+    portmem_status status = portmem_conv_transpose_get_sizes(desc, &l->sizes);
+    if (status == PORTMEM_ERROR_UNSUPPORTED)
+        return BAD_INPUT("cannot compute in %s: %s; --dtype f32 converts",
+                         dtype_names[desc->input_type], portmem_last_error());
+    return from_library(status);
+}
+
+exit_status layer_read(const options *given, layer *l) {
+    *l = (layer){.desc = PORTMEM_CONV_TRANSPOSE_DESC(), .has_bias = !given->text[OPTION_NO_BIAS]};
+    portmem_conv_transpose_desc *desc = &l->desc;
+    TRY(option_require(given, OPTION_INPUT_SHAPE));
+    TRY(option_require(given, OPTION_OUT_CHANNELS));
+    TRY(option_require(given, OPTION_KERNEL_SIZE));
+    int64_t shape[2 + PORTMEM_MAX_SPATIAL_RANK];
+    int count;
+    TRY(option_list(given, OPTION_INPUT_SHAPE, 0, (int)COUNT(shape), shape, &count));
+    if (count < 3)
+        return BAD_INPUT("--input-shape is %s, but needs a batch, channels and 1 to 3 sizes",
+                         given->text[OPTION_INPUT_SHAPE]);
+    desc->spatial_rank = count - 2;
+    desc->batch = shape[0];
+    desc->in_channels = shape[1];
+    memcpy(desc->input_size, shape + 2, (size_t)desc->spatial_rank * sizeof *shape);
+    TRY(option_integer(given, OPTION_OUT_CHANNELS, 1, &desc->out_channels));
+    TRY(read_axes(given, OPTION_KERNEL_SIZE, 1, desc->spatial_rank, desc->kernel_size));
+    return layer_read_geometry(given, l);
+}
+
+exit_status layer_prepare(layer *l, job *j) {
+    l->args = PORTMEM_CONV_TRANSPOSE_ARGS();
+    TRY(job_allocate(j, l->sizes.input_bytes, "input", &l->args.input));
+    TRY(job_allocate(j, l->sizes.weight_bytes, "weight", &l->args.weight));
+    if (l->has_bias)
+        TRY(job_allocate(j, l->sizes.bias_bytes, "bias", &l->args.bias));
+    TRY(job_allocate(j, l->sizes.output_bytes, "output", &l->args.output));
+
+    /* A default workspace must not be what breaks the budget. */
+    portmem_pool_stats pool = PORTMEM_POOL_STATS();
+    portmem_plan_info info = PORTMEM_PLAN_INFO();
+    TRY_LIBRARY(portmem_conv_transpose_plan(j->context, &l->desc, &j->plan_options, &j->plan));
+    TRY_LIBRARY(portmem_pool_get_stats(j->context, &pool));
+    TRY_LIBRARY(portmem_plan_get_info(j->plan, &info));
+    uint64_t room = pool.budget_bytes - pool.reserved_bytes;
+    if (info.workspace_bytes <= room)
+        return EXIT_OK;
+    portmem_plan_destroy(j->plan);
+    j->plan_options.workspace_policy = PORTMEM_WORKSPACE_LIMIT;
+    j->plan_options.workspace_limit_bytes = room;
+    return from_library(
+        portmem_conv_transpose_plan(j->context, &l->desc, &j->plan_options, &j->plan));
+}
+
+portmem_status layer_enqueue(const job *j, const void *prepared, progress *line) {
+    portmem_conv_transpose_args args = ((const layer *)prepared)->args;
+    args.progress = line ? progress_show : NULL;
+    args.progress_user_data = line;
+    return portmem_conv_transpose_run(j->plan, j->queue, &args);
+}
+
+exit_status layer_report(const layer *l, const job *j, json_t *result) {
+    TRY(job_report(j, result));
+    put_count(result, "column_buffer_bytes", l->sizes.column_buffer_bytes);
+    say("           a column buffer would have taken %s\n",
+        SIZE_TEXT(l->sizes.column_buffer_bytes));
+    return EXIT_OK;
+}

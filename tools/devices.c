@@ -1,0 +1,103 @@
+/* portmem devices */
+#include "tools/command.h"
+#include "tools/printing.h"
+
+#include <portmem/device.h>
+
+/* Of the JSON, which users save as a profile of their device. */
+#define FORMAT_VERSION 1
+
+static const char *kind_name(portmem_device_kind kind) {
+    return kind == PORTMEM_DEVICE_GPU ? "gpu" : kind == PORTMEM_DEVICE_CPU ? "cpu" : "other";
+}
+
+static json_t *describe(const portmem_device_info *info) {
+    json_t *device = json_object();
+    put_text(device, "id", info->id);
+    put_text(device, "name", info->name);
+    put_text(device, "backend", portmem_backend_name(info->backend));
+    put_text(device, "kind", kind_name(info->kind));
+    put_text(device, "driver_version", info->driver_version);
+#define PUT_LIMIT(field)                                                                           \
+    json_object_set_new(device, #field,                                                            \
+                        info->field ? json_integer((json_int_t)info->field) : json_null())
+    PUT_LIMIT(multiprocessors);
+    PUT_LIMIT(global_memory_bytes);
+    PUT_LIMIT(max_allocation_bytes);
+    PUT_LIMIT(cache_bytes);
+    PUT_LIMIT(memory_bytes_per_second);
+    PUT_LIMIT(shared_bytes_per_block);
+    PUT_LIMIT(shared_bytes_per_block_opt_in);
+    PUT_LIMIT(shared_bytes_per_sm);
+    PUT_LIMIT(max_grid_blocks);
+    PUT_LIMIT(max_threads_per_block);
+    PUT_LIMIT(max_threads_per_sm);
+    PUT_LIMIT(max_blocks_per_sm);
+    PUT_LIMIT(registers_per_block);
+    PUT_LIMIT(registers_per_sm);
+    PUT_LIMIT(warp_size);
+    PUT_LIMIT(vector_width);
+    PUT_LIMIT(clock_mhz);
+    PUT_LIMIT(capability_major);
+#undef PUT_LIMIT
+    json_object_set_new(device, "capability_minor",
+                        info->capability_major ? json_integer(info->capability_minor)
+                                               : json_null());
+    json_object_set_new(device, "has_f64", json_boolean(info->has_f64));
+    json_object_set_new(device, "has_watchdog", json_boolean(info->has_watchdog));
+    json_object_set_new(device, "shares_host_memory", json_boolean(info->shares_host_memory));
+    return device;
+}
+
+static void print_device(const portmem_device_info *info) {
+    say("%-9s %s (%s, driver %s)\n", info->id, info->name, kind_name(info->kind),
+        info->driver_version);
+    say("          %s of memory, at most %s in one allocation\n",
+        SIZE_TEXT(info->global_memory_bytes), SIZE_TEXT(info->max_allocation_bytes));
+    say("          %u compute units; a block has up to %u threads and %s of shared memory\n",
+        info->multiprocessors, info->max_threads_per_block,
+        SIZE_TEXT(info->shared_bytes_per_block));
+    if (info->capability_major)
+        say("          compute capability %u.%u\n", info->capability_major, info->capability_minor);
+    if (info->kind == PORTMEM_DEVICE_CPU)
+        say("          vectors of %u floats\n", info->vector_width);
+}
+
+static exit_status list_devices(const options *given, json_t *result) {
+    static const portmem_backend backends[] = {PORTMEM_BACKEND_CUDA, PORTMEM_BACKEND_OPENCL};
+    json_t *devices = json_array(), *unavailable = json_object();
+    put_count(result, "version", FORMAT_VERSION);
+    json_object_set_new(result, "devices", devices);
+    json_object_set_new(result, "unavailable", unavailable);
+    set_failure("no device was found");
+    for (size_t b = 0; b < COUNT(backends); b++) {
+        const char *name = portmem_backend_name(backends[b]);
+        uint32_t count;
+        if (portmem_device_count(backends[b], &count) != PORTMEM_OK) {
+            put_text(unavailable, name, portmem_last_error());
+            set_failure("%s; %s: %s", failure_message(), name, portmem_last_error());
+        }
+        for (uint32_t i = 0; i < count; i++) {
+            portmem_device_info info = PORTMEM_DEVICE_INFO();
+            TRY_LIBRARY(portmem_device_get_info(backends[b], i, &info));
+            json_array_append_new(devices, describe(&info));
+            print_device(&info);
+        }
+    }
+    if (json_array_size(devices) == 0)
+        return EXIT_OTHER;
+    const char *name;
+    json_t *reason;
+    json_object_foreach(unavailable, name, reason) {
+        say("%-9s none: %s\n", name, json_string_value(reason));
+    }
+    return EXIT_OK;
+}
+
+const command devices_command = {
+    .verb = "devices",
+    .summary = "List the devices and their limits",
+    .example = "devices --json",
+    .accepted = (const option_id[]){OPTION_END},
+    .run = list_devices,
+};

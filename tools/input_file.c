@@ -1,0 +1,55 @@
+#include "tools/input_file.h"
+
+#include "tools/output_file.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+static exit_status map_stream(const char *path, FILE *stream, input_file *file) {
+    struct stat status;
+    if (fstat(fileno(stream), &status) != 0)
+        return FAIL(EXIT_OTHER, "cannot read %s: %s", path, strerror(errno));
+    if (status.st_size == 0)
+        return EXIT_OK;
+    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fileno(stream), 0);
+    if (bytes == MAP_FAILED)
+        return FAIL(EXIT_OTHER, "cannot map %s: %s", path, strerror(errno));
+    *file = (input_file){.bytes = bytes, .size = (size_t)status.st_size};
+    return EXIT_OK;
+}
+
+static exit_status map_pipe(const char *path, FILE *pipe, input_file *file) {
+    FILE *copy = tmpfile();
+    exit_status status =
+        copy && copy_stream(pipe, copy)
+            ? map_stream(path, copy, file)
+            : FAIL(EXIT_OTHER, "cannot copy %s to a temporary file: %s", path, strerror(errno));
+    if (copy)
+        fclose(copy);
+    return status;
+}
+
+exit_status input_file_open(const char *path, input_file *file) {
+    *file = (input_file){0};
+    struct stat kind;
+    if (stat(path, &kind) != 0)
+        return BAD_INPUT("cannot open %s: %s", path, strerror(errno));
+    if (!S_ISREG(kind.st_mode) && !S_ISFIFO(kind.st_mode))
+        return BAD_INPUT("%s is a %s, not a file", path,
+                         S_ISDIR(kind.st_mode) ? "folder" : "device");
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return BAD_INPUT("cannot open %s: %s", path, strerror(errno));
+    exit_status status = (S_ISREG(kind.st_mode) ? map_stream : map_pipe)(path, stream, file);
+    fclose(stream);
+    return status;
+}
+
+void input_file_close(input_file *file) {
+    if (file->bytes)
+        munmap(file->bytes, file->size);
+    *file = (input_file){0};
+}

@@ -1,0 +1,129 @@
+#include "tools/job.h"
+
+#include "tools/printing.h"
+
+#include <math.h>
+
+#define DEFAULT_BENCH_SECONDS 2.0
+#define DEFAULT_MOST_RUNS 20
+
+static void print_log(void *user_data, portmem_log_level level, const char *message) {
+    if (level <= PORTMEM_LOG_INFO)
+        fprintf(stderr, "portmem: %s%s\n", level == PORTMEM_LOG_WARNING ? "warning: " : "",
+                message);
+}
+
+exit_status read_plan_options(const options *given, portmem_plan_options *plan_options) {
+    static const char *const engines[] = {"auto", "cpu", "simt", "tensor", "vendor", NULL};
+    static const char *const math_by_flags[] = {"exact", "tf32", "winograd", "fast", NULL};
+    *plan_options = PORTMEM_PLAN_OPTIONS(.tile = given->text[OPTION_TILE]);
+    int32_t math = PORTMEM_MATH_EXACT;
+    TRY(option_choice(given, OPTION_ENGINE, engines, &plan_options->engine));
+    TRY(option_choice(given, OPTION_MATH, math_by_flags, &math));
+    plan_options->math = (uint32_t)math;
+    if (given->text[OPTION_WORKSPACE])
+        plan_options->workspace_policy = PORTMEM_WORKSPACE_LIMIT;
+    return option_size(given, OPTION_WORKSPACE, &plan_options->workspace_limit_bytes);
+}
+
+exit_status read_context_options(const options *given, portmem_context_options *context_options) {
+    *context_options = PORTMEM_CONTEXT_OPTIONS(.log = print_log);
+    TRY(option_size(given, OPTION_BUDGET, &context_options->budget_bytes));
+    if (given->text[OPTION_BUDGET] && context_options->budget_bytes == 0)
+        return BAD_INPUT("--budget is 0; leave it out for the default budget");
+    /* Set here too, so that the option also wins over a bad $PORTMEM_WORKSPACE. */
+    if (given->text[OPTION_WORKSPACE])
+        context_options->workspace_policy = PORTMEM_WORKSPACE_LIMIT;
+    return option_size(given, OPTION_WORKSPACE, &context_options->workspace_limit_bytes);
+}
+
+exit_status job_open(const options *given, job *j) {
+    *j = (job){.seconds = INFINITY};
+    portmem_context_options context_options;
+    TRY(read_plan_options(given, &j->plan_options));
+    TRY(read_context_options(given, &context_options));
+    context_options.device = given->text[OPTION_DEVICE];
+    TRY_LIBRARY(portmem_context_create(&context_options, &j->context));
+    j->queue = portmem_context_queue(j->context);
+    return EXIT_OK;
+}
+
+void job_close(job *j) {
+    while (j->buffer_count > 0)
+        portmem_buffer_free(j->queue, j->buffers[--j->buffer_count]);
+    portmem_plan_destroy(j->plan);
+    portmem_context_destroy(j->context);
+    *j = (job){0};
+}
+
+exit_status job_allocate(job *j, uint64_t bytes, const char *tag, portmem_operand *operand) {
+    *operand = (portmem_operand){0};
+    TRY_LIBRARY(portmem_buffer_allocate(j->queue, bytes, tag, &operand->buffer));
+    j->buffers[j->buffer_count++] = operand->buffer;
+    j->tensor_bytes += bytes;
+    return EXIT_OK;
+}
+
+static exit_status time_once(job *j, job_enqueue *enqueue, const void *operands, progress *line) {
+    double started = seconds_now();
+    TRY_LIBRARY(enqueue(j, operands, line));
+    TRY_LIBRARY(portmem_queue_finish(j->queue));
+    j->seconds = fmin(j->seconds, seconds_now() - started);
+    return EXIT_OK;
+}
+
+static exit_status run_with_progress(job *j, job_enqueue *enqueue, const void *operands,
+                                     const char *label) {
+    progress line = progress_start(label);
+    exit_status status = time_once(j, enqueue, operands, line.is_on_terminal ? &line : NULL);
+    progress_end(&line);
+    return status;
+}
+
+exit_status job_run(job *j, job_enqueue *enqueue, const void *operands) {
+    return run_with_progress(j, enqueue, operands, "running");
+}
+
+exit_status job_bench(job *j, job_enqueue *enqueue, const void *operands, int64_t repeat) {
+    TRY(run_with_progress(j, enqueue, operands, "warming up"));
+    if (repeat == 0)
+        repeat = (int64_t)fmax(1, fmin(DEFAULT_MOST_RUNS, DEFAULT_BENCH_SECONDS / j->seconds));
+    j->seconds = INFINITY;
+    /* Timed runs report between them only: a report from inside would make the device wait. */
+    progress line = progress_start("timing");
+    exit_status status = EXIT_OK;
+    for (int64_t done = 0; done < repeat && status == EXIT_OK; done++) {
+        progress_show(&line, (double)done / (double)repeat);
+        status = time_once(j, enqueue, operands, NULL);
+    }
+    progress_end(&line);
+    return status;
+}
+
+exit_status job_report(const job *j, json_t *result) {
+    portmem_device_info device = PORTMEM_DEVICE_INFO();
+    portmem_plan_info plan = PORTMEM_PLAN_INFO();
+    portmem_pool_stats pool = PORTMEM_POOL_STATS();
+    TRY_LIBRARY(portmem_context_get_device(j->context, &device));
+    TRY_LIBRARY(portmem_plan_get_info(j->plan, &plan));
+    TRY_LIBRARY(portmem_pool_get_stats(j->context, &pool));
+    double gflops = 2 * plan.multiply_adds / j->seconds * 1e-9;
+
+    put_text(result, "device", device.id);
+    put_text(result, "device_name", device.name);
+    put_text(result, "engine", portmem_engine_name(plan.engine));
+    put_text(result, "tile", plan.tile);
+    put_real(result, "seconds", j->seconds);
+    put_real(result, "gflops", gflops);
+    put_count(result, "tensor_bytes", j->tensor_bytes);
+    put_count(result, "workspace_bytes", plan.workspace_bytes);
+    put_count(result, "peak_reserved_bytes", pool.peak_reserved_bytes);
+
+    say("device     %s, %s\n", device.id, device.name);
+    say("engine     %s, tile %s\n", portmem_engine_name(plan.engine), plan.tile);
+    say("time       %.3f %s, %.1f GFLOP/s\n", j->seconds < 1 ? j->seconds * 1e3 : j->seconds,
+        j->seconds < 1 ? "ms" : "s", gflops);
+    say("memory     tensors %s, workspace %s, peak reserved %s\n", SIZE_TEXT(j->tensor_bytes),
+        SIZE_TEXT(plan.workspace_bytes), SIZE_TEXT(pool.peak_reserved_bytes));
+    return EXIT_OK;
+}

@@ -1,0 +1,72 @@
+/* The command line's options. Parsing keeps their text; a command reads each with its own type. */
+#ifndef TOOLS_OPTIONS_H
+#define TOOLS_OPTIONS_H
+
+#include "tools/failure.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+
+/* Each option's name in C, its name on the command line, its value (NULL for a switch), and help.
+ */
+#define EACH_OPTION(X)                                                                             \
+    X(INPUT, "input", "FILE", "the input, as .npy: (N, Cin, D, H, W), or fewer axes")              \
+    X(WEIGHT, "weight", "FILE", "the weights, as .npy: (Cin, Cout/groups, kD, kH, kW)")            \
+    X(BIAS, "bias", "FILE", "a value for each output channel, as .npy")                            \
+    X(OUTPUT, "output", "FILE", "the .npy to write; an old one stays until the new is whole")      \
+    X(INPUT_SHAPE, "input-shape", "SHAPE", "batch, channels and 1 to 3 sizes: 1x128x8x270x480")    \
+    X(OUT_CHANNELS, "out-channels", "N", "output channels")                                        \
+    X(KERNEL_SIZE, "kernel-size", "AXES", "one number, or one for each axis: 2, 1x2x2 or 1,2,2")   \
+    X(NO_BIAS, "no-bias", NULL, "leave the bias out")                                              \
+    X(STRIDE, "stride", "AXES", "one number, or one for each axis (default 1)")                    \
+    X(PADDING, "padding", "AXES", "outputs cut from each side (default 0)")                        \
+    X(PADDING_END, "padding-end", "AXES", "those cut from the far side, where it differs")         \
+    X(OUTPUT_PADDING, "output-padding", "AXES", "outputs added at the far side (default 0)")       \
+    X(DILATION, "dilation", "AXES", "the distance between taps (default 1)")                       \
+    X(GROUPS, "groups", "N", "groups of channels (default 1)")                                     \
+    X(LAYOUT, "layout", "L", "on the device: channels-first (default) or channels-last")           \
+    X(ACTIVATION, "activation", "A", "none (default) or relu, after the bias")                     \
+    X(DTYPE, "dtype", "T", "the type to compute in: f32, f64, f16 or bf16")                        \
+    X(DEVICE, "device", "D", "cuda, opencl, cuda:1... (default $PORTMEM_DEVICE, else the best)")   \
+    X(WORKSPACE, "workspace", "SIZE", "the most workspace (default $PORTMEM_WORKSPACE, or 32MiB)") \
+    X(BUDGET, "budget", "SIZE", "the most device memory (default $PORTMEM_BUDGET, or all free)")   \
+    X(ENGINE, "engine", "E", "cpu, simt, tensor or vendor, instead of the planner's choice")       \
+    X(TILE, "tile", "NAME", "one of the planner's candidates, instead of its choice")              \
+    X(MATH, "math", "M", "exact (default), or allow tf32, winograd, or both (fast)")               \
+    X(REPEAT, "repeat", "N", "timed runs, after one warm-up (default: up to 20 in two seconds)")   \
+    X(JSON, "json", NULL, "print one JSON object and nothing else, also on failure")               \
+    X(HELP, "help", NULL, "print this help")
+
+typedef enum option_id {
+    OPTION_END, /* of a list */
+#define DECLARE_OPTION(id, name, value, help) OPTION_##id,
+    EACH_OPTION(DECLARE_OPTION)
+#undef DECLARE_OPTION
+    OPTION_COUNT
+} option_id;
+
+typedef struct options {
+    const char *text[OPTION_COUNT]; /* NULL if not given; "" for a switch that is */
+    const char *operand;            /* the one argument that is no option */
+} options;
+
+/* `accepted` ends with OPTION_END, and need not list --json and --help. */
+exit_status options_parse(int argc, char **argv, const option_id *accepted, options *parsed);
+void options_print_help(FILE *stream, const option_id *accepted);
+
+/* Without its dashes. */
+const char *option_name(option_id id);
+
+exit_status option_require(const options *given, option_id id);
+
+/* These leave `value` alone if the option was not given. */
+exit_status option_integer(const options *given, option_id id, int64_t least, int64_t *value);
+exit_status option_size(const options *given, option_id id, uint64_t *value);
+/* The index of the option's text among `names`, which ends with NULL. */
+exit_status option_choice(const options *given, option_id id, const char *const *names,
+                          int32_t *value);
+/* Numbers parted by "x" or commas. `count` is 0 if the option was not given. */
+exit_status option_list(const options *given, option_id id, int64_t least, int most_count,
+                        int64_t *values, int *count);
+
+#endif

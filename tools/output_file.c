@@ -1,0 +1,183 @@
+#include "tools/output_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define MAX_OPEN_FILES 4
+#define MAX_LINKS 40
+
+static char *_Atomic unfinished[MAX_OPEN_FILES];
+
+static void remove_unfinished(int signal_number) {
+    for (int i = 0; i < MAX_OPEN_FILES; i++) {
+        const char *path = unfinished[i];
+        if (path)
+            unlink(path);
+    }
+    raise(signal_number);
+}
+
+static void track(char *from, char *to) {
+    for (int i = 0; i < MAX_OPEN_FILES; i++) {
+        if (unfinished[i] == from) {
+            unfinished[i] = to;
+            return;
+        }
+    }
+}
+
+static void watch_signals(void) {
+    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction action = {.sa_handler = remove_unfinished, .sa_flags = (int)SA_RESETHAND};
+    for (size_t i = 0; i < COUNT(endings); i++) {
+        struct sigaction before;
+        if (sigaction(endings[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(endings[i], &action, NULL);
+    }
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes then shows as an error */
+}
+
+static exit_status cannot_write(const output_file *file, int code) {
+    bool is_bad_path = code == ENOENT || code == ENOTDIR || code == EISDIR || code == EACCES ||
+                       code == ENAMETOOLONG || code == ELOOP;
+    return FAIL(is_bad_path ? EXIT_BAD_INPUT : EXIT_OTHER, "cannot write %s: %s", file->path,
+                strerror(code));
+}
+
+/* `name` in the folder of `path`. The caller frees it. */
+static char *beside(const char *path, const char *name) {
+    const char *slash = name[0] == '/' ? NULL : strrchr(path, '/');
+    char *joined;
+    return asprintf(&joined, "%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name) < 0
+               ? NULL
+               : joined;
+}
+
+/* Unlike realpath(), it follows a link whose target does not exist yet. */
+static char *follow_links(const char *path) {
+    char *current = strdup(path), target[PATH_MAX];
+    for (int links = 0; current && links < MAX_LINKS; links++) {
+        ssize_t length = readlink(current, target, sizeof target - 1);
+        if (length < 0)
+            break;
+        target[length] = '\0';
+        char *next = beside(current, target);
+        free(current);
+        current = next;
+    }
+    return current;
+}
+
+static exit_status open_beside(output_file *file, mode_t mode) {
+    file->destination = follow_links(file->path);
+    char *name = file->destination ? beside(file->destination, ".portmem-XXXXXX") : NULL;
+    int descriptor = name ? mkostemp(name, O_CLOEXEC) : -1;
+    if (descriptor < 0) {
+        int code = errno;
+        free(name);
+        return cannot_write(file, code);
+    }
+    file->temporary = name;
+    track(NULL, name);
+    fchmod(descriptor, mode); /* some file systems have no modes */
+    file->stream = fdopen(descriptor, "w+b");
+    if (!file->stream)
+        close(descriptor);
+    return file->stream ? EXIT_OK : cannot_write(file, ENOMEM);
+}
+
+exit_status output_file_open(const char *path, output_file *file) {
+    *file = (output_file){.path = path};
+    watch_signals();
+    struct stat existing;
+    if (stat(path, &existing) != 0) {
+        if (errno != ENOENT || !*path)
+            return cannot_write(file, errno);
+        mode_t mask = umask(0);
+        umask(mask);
+        return open_beside(file, 0666 & ~mask);
+    }
+    if (S_ISDIR(existing.st_mode))
+        return cannot_write(file, EISDIR);
+    if (access(path, W_OK) != 0)
+        return cannot_write(file, errno);
+    if (S_ISREG(existing.st_mode))
+        return open_beside(file, existing.st_mode & 0777);
+    file->stream = tmpfile();
+    return file->stream ? EXIT_OK : cannot_write(file, errno);
+}
+
+exit_status output_file_map(output_file *file, size_t bytes) {
+    int descriptor = fileno(file->stream);
+    /* A failed claim would fill the disk on its way. */
+    struct statvfs disk;
+    if (fstatvfs(descriptor, &disk) == 0 && disk.f_blocks > 0 &&
+        bytes / disk.f_frsize > disk.f_bfree)
+        return cannot_write(file, ENOSPC);
+    int code = posix_fallocate(descriptor, 0, (off_t)bytes);
+    if (code != 0)
+        return cannot_write(file, code);
+    void *mapping = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    if (mapping == MAP_FAILED)
+        return cannot_write(file, errno);
+    file->mapping = mapping;
+    file->mapping_bytes = bytes;
+    return EXIT_OK;
+}
+
+bool copy_stream(FILE *from, FILE *to) {
+    char piece[1 << 16];
+    for (size_t count; (count = fread(piece, 1, sizeof piece, from)) > 0;)
+        if (fwrite(piece, 1, count, to) != count)
+            return false;
+    return !ferror(from) && fflush(to) == 0;
+}
+
+static exit_status pour_out(output_file *file) {
+    FILE *destination = fopen(file->path, "wbe");
+    if (!destination)
+        return cannot_write(file, errno);
+    bool is_copied =
+        fseek(file->stream, 0, SEEK_SET) == 0 && copy_stream(file->stream, destination);
+    int code = errno;
+    fclose(destination);
+    return is_copied ? EXIT_OK : cannot_write(file, code);
+}
+
+exit_status output_file_commit(output_file *file) {
+    if (fflush(file->stream) != 0)
+        return cannot_write(file, errno);
+    if (ferror(file->stream))
+        return cannot_write(file, EIO);
+    if (!file->destination)
+        return pour_out(file);
+    if (fsync(fileno(file->stream)) != 0 || rename(file->temporary, file->destination) != 0)
+        return cannot_write(file, errno);
+    track(file->temporary, NULL);
+    free(file->temporary);
+    file->temporary = NULL;
+    return EXIT_OK;
+}
+
+void output_file_close(output_file *file) {
+    if (file->mapping)
+        munmap(file->mapping, file->mapping_bytes);
+    if (file->stream)
+        fclose(file->stream);
+    if (file->temporary) {
+        unlink(file->temporary);
+        track(file->temporary, NULL);
+    }
+    free(file->temporary);
+    free(file->destination);
+    *file = (output_file){0};
+}

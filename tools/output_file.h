@@ -1,0 +1,37 @@
+/* A file that appears under its name whole, or not at all.
+ *
+ * It is written beside its destination and renamed, so a failure, a full disk or Ctrl-C leaves an
+ * earlier file as it was. A link's target is replaced, not the link. A pipe or a device gets its
+ * bytes at the commit. */
+#ifndef TOOLS_OUTPUT_FILE_H
+#define TOOLS_OUTPUT_FILE_H
+
+#include "tools/failure.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+
+typedef struct output_file {
+    FILE *stream; /* write here, or to the mapping; errors show at the commit */
+    const char *path;
+    char *destination; /* with links followed; NULL for a pipe or a device */
+    char *temporary;
+    void *mapping;
+    size_t mapping_bytes;
+} output_file;
+
+/* Whatever it returns, the file must be closed. `path` must outlive it. */
+exit_status output_file_open(const char *path, output_file *file);
+
+/* Claims the disk space for the whole file, and maps it for writing. */
+exit_status output_file_map(output_file *file, size_t bytes);
+
+exit_status output_file_commit(output_file *file);
+
+/* Discards what was not committed. A zeroed file is allowed. */
+void output_file_close(output_file *file);
+
+/* Copies the rest of one stream, and flushes. On failure errno says why. */
+bool copy_stream(FILE *from, FILE *to);
+
+#endif

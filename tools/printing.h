@@ -1,0 +1,22 @@
+/* Standard output: either text for people, or one JSON object. */
+#ifndef TOOLS_PRINTING_H
+#define TOOLS_PRINTING_H
+
+#include <jansson.h>
+#include <portmem/core.h>
+
+/* A size as text. It lives until the end of the enclosing block. */
+#define SIZE_TEXT(bytes) portmem_size_format(bytes, (char[PORTMEM_SIZE_TEXT_BYTES]){0})
+
+/* From now on, say() prints nothing. */
+void silence_text(void);
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* A JSON string from any bytes: those that are not UTF-8 become question marks. */
+json_t *text_to_json(const char *text);
+
+void put_text(json_t *object, const char *key, const char *text);
+void put_count(json_t *object, const char *key, uint64_t count);
+void put_real(json_t *object, const char *key, double value); /* null unless finite */
+
+#endif

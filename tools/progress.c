@@ -1,0 +1,36 @@
+#include "tools/progress.h"
+
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define QUIET_SECONDS 0.5
+#define ERASE_LINE "\r\033[K"
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+progress progress_start(const char *label) {
+    return (progress){
+        .label = label, .started = seconds_now(), .is_on_terminal = isatty(STDERR_FILENO)};
+}
+
+int progress_show(void *user_data, double done) {
+    progress *line = user_data;
+    double elapsed = seconds_now() - line->started;
+    if (line->is_on_terminal && elapsed >= QUIET_SECONDS && done > 0) {
+        fprintf(stderr, ERASE_LINE "%s: %.0f%%, about %.0f s left", line->label, 100 * done,
+                elapsed * (1 - done) / done);
+        line->is_shown = true;
+    }
+    return 0;
+}
+
+void progress_end(progress *line) {
+    if (line->is_shown)
+        fputs(ERASE_LINE, stderr);
+    line->is_shown = false;
+}

@@ -1,0 +1,83 @@
+#include "tools/random_data.h"
+
+#include "tools/dtype.h"
+#include "tools/printing.h"
+
+#include <math.h>
+#include <portmem/plan.h>
+#include <stdlib.h>
+
+#define PIECE_BYTES ((uint64_t)4 << 20)
+
+/* SplitMix64. */
+uint64_t random_bits(uint64_t seed, uint64_t index) {
+    uint64_t bits = (index + (seed << 56)) * 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
+static void store_element(random_tensor data, int64_t index, void *at) {
+    dtype_store(data.type, at, (double)(int64_t)random_bits(data.seed, (uint64_t)index) * 0x1p-63);
+}
+
+double random_element(random_tensor data, int64_t index) {
+    double stored;
+    store_element(data, index, &stored);
+    return dtype_load(data.type, &stored);
+}
+
+exit_status random_fill(portmem_queue *queue, random_tensor data, portmem_operand to,
+                        uint64_t bytes) {
+    char *piece = malloc(PIECE_BYTES);
+    if (!piece)
+        return FAIL(EXIT_OTHER, "the host is out of memory");
+    uint64_t size = (uint64_t)dtype_bytes(data.type);
+    int64_t index = 0;
+    portmem_status status = PORTMEM_OK;
+    for (uint64_t done = 0; done < bytes && status == PORTMEM_OK; done += PIECE_BYTES) {
+        uint64_t count = bytes - done < PIECE_BYTES ? bytes - done : PIECE_BYTES;
+        for (uint64_t at = 0; at < count; at += size)
+            store_element(data, index++, piece + at);
+        status = portmem_buffer_write(queue, (portmem_operand){to.buffer, to.offset_bytes + done},
+                                      piece, count);
+    }
+    free(piece);
+    return from_library(status);
+}
+
+exit_status sample_check_add(sample_check *check, portmem_queue *queue, portmem_operand output,
+                             int64_t index, double expected) {
+    double stored;
+    output.offset_bytes += (uint64_t)(index * dtype_bytes(check->type));
+    TRY_LIBRARY(portmem_buffer_read(queue, &stored, output, (uint64_t)dtype_bytes(check->type)));
+    double error = dtype_load(check->type, &stored) - expected;
+    check->samples++;
+    check->squared_error += error * error;
+    check->squared_norm += expected * expected;
+    return EXIT_OK;
+}
+
+static double tolerance(portmem_dtype type, uint32_t math) {
+    static const double by_type[] = {[PORTMEM_DTYPE_F32] = 1e-5,
+                                     [PORTMEM_DTYPE_F64] = 1e-13,
+                                     [PORTMEM_DTYPE_F16] = 1e-3,
+                                     [PORTMEM_DTYPE_BF16] = 5e-3};
+    double by_math = math & PORTMEM_MATH_ALLOW_TF32       ? 1e-3
+                     : math & PORTMEM_MATH_ALLOW_WINOGRAD ? 2e-5
+                                                          : 0;
+    return type == PORTMEM_DTYPE_F32 ? fmax(by_type[type], by_math) : by_type[type];
+}
+
+exit_status sample_check_report(const sample_check *check, uint32_t math, json_t *result) {
+    /* Terms are near 1, so a handful of sums that happen to cancel must not pass for a fault. */
+    double error = sqrt(check->squared_error / fmax(check->squared_norm, 1));
+    put_real(result, "relative_error", error);
+    if (!(error <= tolerance(check->type, math)))
+        return FAIL(EXIT_OTHER,
+                    "the result is wrong: %d sampled outputs have a relative error of %g",
+                    check->samples, error);
+    say("checked    %d outputs against double precision: relative error %.1e\n", check->samples,
+        error);
+    return EXIT_OK;
+}
