@@ -21,5 +21,11 @@ unit_test_dep = declare_dependency(
   include_directories: private_includes,
 )
 
+# At this level Criterion names each test that it skips.
+criterion_args = ['--verbose']
+
+subdir('support')
+subdir('conformance')
+
 subdir('cuda_driver')
 subdir('cuda')

@@ -1,0 +1,31 @@
+# One table of cases on the public API, for every backend and engine. See support/fixture.h.
+conformance = executable(
+  'conformance',
+  'conv_geometries.c',
+  'conv_large.c',
+  'conv_memory.c',
+  'conv_onnx.c',
+  'conv_operands.c',
+  'conv_reported.c',
+  # The tool's reader of .npy files, which needs no Jansson.
+  '../../tools/array.c',
+  '../../tools/dtype.c',
+  '../../tools/failure.c',
+  '../../tools/input_file.c',
+  '../../tools/npy.c',
+  '../../tools/output_file.c',
+  dependencies: [test_support_dep, public_test_dep],
+)
+
+if have_opencl
+  on_cpu = test_env + {'PORTMEM_DEVICE': 'opencl'}
+  test('conformance', conformance, args: criterion_args, env: on_cpu, suite: 'opencl', timeout: 1800)
+  test(
+    'conformance, large',
+    conformance,
+    args: criterion_args + ['--filter', '@(conv_geometries/random_*|conv_large/*|conv_reported/a_thousand*)'],
+    env: on_cpu + {'PORTMEM_TEST_SCALE': 'large'},
+    suite: 'slow',
+    timeout: 3600,
+  )
+endif

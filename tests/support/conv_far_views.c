@@ -1,0 +1,57 @@
+#include "tests/support/conv_far_views.h"
+
+#include "tests/support/conv_trial.h"
+#include "tests/support/fixture.h"
+
+#include <stdlib.h>
+
+/* The output starts here, between the input's elements. */
+#define OUTPUT_START_FLOATS (1 << 16)
+
+/* Channels-first, but with one axis, not the width, stretched to `span`. */
+static void stretch(const int64_t shape[5], int axis, int64_t span, int64_t strides[5]) {
+    int64_t stride = 1;
+    for (int i = 4; i >= 0; i--) {
+        strides[i] = i == axis ? span / (shape[i] - 1) : stride;
+        stride *= i == axis ? 1 : shape[i];
+    }
+}
+
+static void copy_rows(portmem_operand tensor, const int64_t shape[5], const int64_t strides[5],
+                      float *host, bool is_upload) {
+    uint64_t row_bytes = (uint64_t)shape[4] * sizeof(float);
+    for (int64_t i = 0; i < elements_of(shape); i += shape[4]) {
+        portmem_operand row = tensor;
+        row.offset_bytes += (uint64_t)offset_of_element(i, shape, strides) * sizeof(float);
+        assert_ok(is_upload ? portmem_buffer_write_async(test_queue(), row, host + i, row_bytes)
+                            : portmem_buffer_read_async(test_queue(), host + i, row, row_bytes));
+    }
+    assert_ok(portmem_queue_finish(test_queue()));
+}
+
+void check_far_views(portmem_buffer buffer) {
+    uint64_t bytes;
+    assert_ok(portmem_buffer_get_size(test_context(), buffer, &bytes));
+    int64_t span = (int64_t)(bytes / sizeof(float)) - 2 * OUTPUT_START_FLOATS;
+    for (int axis = 0; axis < 4; axis++) {
+        portmem_conv_transpose_desc desc =
+            LAYER("2x3x2x2x18", 4, .kernel = 3, .stride = 2, .padding = 1, .output_padding = 1);
+        conv_trial t = conv_trial_create(&desc, true, (uint64_t)axis);
+        const conv_reference *r = &t.reference;
+        portmem_conv_transpose_args args = conv_trial_upload(&t);
+        desc.input_layout = desc.output_layout = PORTMEM_LAYOUT_STRIDED;
+        stretch(r->input_shape, axis, span, desc.input_strides_elements);
+        stretch(r->output_shape, axis, span, desc.output_strides_elements);
+        args.input = (portmem_operand){buffer, 0};
+        args.output = (portmem_operand){buffer, OUTPUT_START_FLOATS * sizeof(float)};
+
+        copy_rows(args.input, r->input_shape, desc.input_strides_elements, r->input, true);
+        copy_rows(args.output, r->output_shape, desc.output_strides_elements, t.output.host, true);
+        portmem_plan_options options = test_plan_options();
+        assert_ok(portmem_conv_transpose(test_queue(), &desc, &options, &args));
+        copy_rows(args.output, r->output_shape, desc.output_strides_elements, t.output.host, false);
+        t.expected = conv_reference_scatter(r);
+        assert_close(t.output.host, t.expected, t.output.floats, "a far view");
+        conv_trial_destroy(&t);
+    }
+}

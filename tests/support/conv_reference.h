@@ -1,0 +1,39 @@
+/* Transposed convolution by its definition, in double precision. It shares nothing with the
+ * library. Tensors here are packed and channels-first, and always have three spatial axes. */
+#ifndef TESTS_SUPPORT_CONV_REFERENCE_H
+#define TESTS_SUPPORT_CONV_REFERENCE_H
+
+#include <portmem/conv_transpose.h>
+#include <stdbool.h>
+
+typedef struct conv_reference {
+    int64_t input_shape[5];
+    int64_t weight_shape[5];
+    int64_t output_shape[5];
+    int64_t stride[3], dilation[3], padding[3];
+    bool relu;
+    float *input, *weight, *bias; /* the bias may be NULL */
+} conv_reference;
+
+typedef struct exact_sum {
+    double value;
+    double magnitude; /* the sum of the terms' absolute values */
+} exact_sum;
+
+int64_t elements_of(const int64_t shape[5]);
+
+/* With seeded random operands, which a test may overwrite. */
+conv_reference conv_reference_create(const portmem_conv_transpose_desc *desc, bool has_bias,
+                                     uint64_t seed);
+void conv_reference_destroy(conv_reference *r);
+
+/* Every output, by a scatter loop. The caller frees the result. */
+exact_sum *conv_reference_scatter(const conv_reference *r);
+
+/* One output, for layers too large for that. */
+exact_sum conv_reference_sample(const conv_reference *r, int64_t index);
+
+/* Asserts a relative L2 error of at most 1e-5, and no single element far off. */
+void assert_close(const float *actual, const exact_sum *expected, int64_t count, const char *what);
+
+#endif

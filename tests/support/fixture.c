@@ -1,0 +1,76 @@
+#include "tests/support/fixture.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+static portmem_context *context;
+static atomic_int compiles;
+
+static void count_compiles(void *user_data, portmem_log_level level, const char *message) {
+    if (strncmp(message, "compiling ", strlen("compiling ")) == 0)
+        compiles++;
+}
+
+portmem_context *test_context(void) {
+    if (!context)
+        assert_ok(
+            portmem_context_create(&PORTMEM_CONTEXT_OPTIONS(.log = count_compiles), &context));
+    return context;
+}
+
+portmem_queue *test_queue(void) {
+    return portmem_context_queue(test_context());
+}
+
+void close_test_context(void) {
+    portmem_context_destroy(context);
+    context = NULL;
+}
+
+int compiled_kernels(void) {
+    return compiles;
+}
+
+portmem_plan_options test_plan_options(void) {
+    portmem_plan_options options = PORTMEM_PLAN_OPTIONS();
+    const char *name = getenv("PORTMEM_TEST_ENGINE");
+    while (name && *name && strcmp(name, portmem_engine_name(options.engine)) != 0)
+        cr_assert_not_null(portmem_engine_name(++options.engine), "there is no engine %s", name);
+    return options;
+}
+
+portmem_plan_options test_plan_options_within(uint64_t workspace_limit_bytes) {
+    portmem_plan_options options = test_plan_options();
+    options.workspace_policy = PORTMEM_WORKSPACE_LIMIT;
+    options.workspace_limit_bytes = workspace_limit_bytes;
+    return options;
+}
+
+int64_t by_scale(int64_t small, int64_t normal, int64_t large) {
+    const char *scale = getenv("PORTMEM_TEST_SCALE");
+    if (!scale || !*scale || strcmp(scale, "normal") == 0)
+        return normal;
+    if (strcmp(scale, "small") == 0)
+        return small;
+    cr_assert_str_eq(scale, "large", "PORTMEM_TEST_SCALE is small, normal or large");
+    return large;
+}
+
+portmem_plan_info info_of(const portmem_plan *plan) {
+    portmem_plan_info info = PORTMEM_PLAN_INFO();
+    assert_ok(portmem_plan_get_info(plan, &info));
+    return info;
+}
+
+portmem_pool_stats test_pool_stats(void) {
+    portmem_pool_stats stats = PORTMEM_POOL_STATS();
+    assert_ok(portmem_pool_get_stats(test_context(), &stats));
+    return stats;
+}
+
+void *test_calloc(int64_t count, size_t size) {
+    void *memory = calloc((size_t)count + 1, size);
+    if (!memory)
+        abort();
+    return memory;
+}
