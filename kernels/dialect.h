@@ -14,6 +14,7 @@
 #define OPERAND(name) GLOBAL char *name##_memory, u64 name##_offset
 #define OPERAND_AS(type, name) ((GLOBAL type *)(name##_memory + name##_offset))
 #define HAS_OPERAND(name) (name##_memory != 0)
+#define OPTIONAL_OPERAND_AS(type, name) (HAS_OPERAND(name) ? OPERAND_AS(type, name) : 0)
 
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")

@@ -13,5 +13,9 @@
 #define BLOCK_INDEX ((i32)blockIdx.x)
 #define THREAD_INDEX ((i32)threadIdx.x)
 #define BARRIER() __syncthreads()
+#define LAST_BARRIER() ((void)0)
 
 #define MAKE_FLOAT4(x, y, z, w) make_float4(x, y, z, w)
+
+/* Reads global memory that the kernel never writes, through the first-level cache. */
+#define READ_ONLY(pointer) __ldg(pointer)

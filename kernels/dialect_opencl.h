@@ -13,5 +13,10 @@
 #define BLOCK_INDEX ((i32)get_group_id(0))
 #define THREAD_INDEX ((i32)get_local_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+/* Ends a kernel that has barriers and an early return. Without it, PoCL 3.1 may send all work-items
+ * down the branches that the first one takes after the last barrier. */
+#define LAST_BARRIER() BARRIER()
 
 #define MAKE_FLOAT4(x, y, z, w) ((float4)(x, y, z, w))
+
+#define READ_ONLY(pointer) (*(pointer))

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 #define PM_MAX_KERNEL_OPERANDS 6
-#define PM_MAX_PARAMETER_BYTES 512
+#define PM_MAX_PARAMETER_BYTES 640
 #define PM_MAX_DEFINES_BYTES 512
 
 /* A kernel's text, with its includes inlined, and its signature. */

@@ -13,3 +13,4 @@ embed = generator(
 
 # Each engine's folder holds its kernels, and the catalogue that describes them.
 subdir('cpu')
+subdir('simt')

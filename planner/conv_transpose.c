@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "planner/cpu/conv_transpose.h"
+#include "planner/simt/conv_transpose.h"
 
 /* Beyond this many taps, a count of pairs is taken from evenly spaced ones. */
 #define MAX_COUNTED_TAPS 1024
@@ -60,6 +61,9 @@ portmem_status pm_plan_conv_transpose(const pm_conv_problem *problem, const pm_r
     switch (engine) {
     case PORTMEM_ENGINE_CPU:
         PM_TRY(pm_cpu_plan_conv_transpose(problem, request, candidates));
+        break;
+    case PORTMEM_ENGINE_SIMT:
+        pm_simt_plan_conv_transpose(problem, request, candidates);
         break;
     default:
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no transposed convolution",

@@ -6,4 +6,8 @@ library_sources += files(
   'cpu/conv_transpose.c',
   'occupancy.c',
   'schedule.c',
+  'simt/conv_transpose.c',
+  'simt/cost.c',
+  'simt/layer.c',
+  'simt/shape.c',
 )

@@ -1,0 +1,135 @@
+/* Brings one step of the tiled kernel, DEPTH input channels at one window of taps, from global
+ * memory into registers and from there into a stage of shared memory. A stage is
+ *
+ *     inputs[DEPTH][SHIFTS][TILE_ROWS], weights[DEPTH][TAPS][TILE_COLUMNS]
+ *
+ * Padding is zeros, and so are the channels past the last, which only a kernel with CHANNEL_TAIL
+ * meets. Columns past the last repeat the first, and their sums are dropped. */
+#ifndef PM_KERNELS_SIMT_CONV_STAGE_H
+#define PM_KERNELS_SIMT_CONV_STAGE_H
+
+#include "kernels/simt/conv_walk.h"
+#include "kernels/simt/elements.h"
+#include "kernels/simt/tile_layout.h"
+
+#define INPUT_FLOATS (DEPTH * SHIFTS * TILE_ROWS)
+#define STAGE_FLOATS (INPUT_FLOATS + DEPTH * TAPS * TILE_COLUMNS)
+
+/* A thread fetches a few channels of one row. */
+#define INPUT_CHANNELS (DEPTH * TILE_ROWS / THREADS)
+#define FETCHED_ROW (THREAD % TILE_ROWS)
+#define FETCHED_CHANNEL (THREAD / TILE_ROWS * INPUT_CHANNELS)
+
+/* It fetches one quad of columns from packed weights, and one column from others, at every
+ * WEIGHT_LINES-th channel. The fetchers of a channel share out its taps if they are too many. */
+#define WEIGHT_WIDTH (PACKED_WEIGHTS ? 4 : 1)
+#define WEIGHT_LANES (TILE_COLUMNS / WEIGHT_WIDTH)
+#define WEIGHT_LINES (THREADS / WEIGHT_LANES < DEPTH ? THREADS / WEIGHT_LANES : DEPTH)
+#define WEIGHT_TEAMS (THREADS / WEIGHT_LANES / WEIGHT_LINES)
+#define WEIGHT_CHANNELS (DEPTH / WEIGHT_LINES)
+#define WEIGHT_TAPS ((TAPS + WEIGHT_TEAMS - 1) / WEIGHT_TEAMS)
+#define WEIGHT_COLUMN (THREAD % WEIGHT_LANES * WEIGHT_WIDTH)
+#define WEIGHT_LINE (THREAD / WEIGHT_LANES % WEIGHT_LINES)
+#define WEIGHT_TEAM (WEIGHT_TEAMS > 1 ? THREAD / WEIGHT_LANES / WEIGHT_LINES : 0)
+#define WEIGHT_TAP_STRIDE(p) (PACKED_WEIGHTS ? (index_t)(p)->weight_tap_stride : 1)
+
+/* Where a thread finds its part of a step. */
+typedef struct fetch_cursor {
+    GLOBAL const element *input;
+    GLOBAL const element *weight;
+    u32 present; /* a bit for each shift */
+    i32 channels_left;
+} fetch_cursor;
+
+typedef struct fetched_step {
+    float inputs[INPUT_CHANNELS * SHIFTS];
+    float weights[WEIGHT_CHANNELS * WEIGHT_TAPS * WEIGHT_WIDTH];
+} fetched_step;
+
+INLINE bool has_channel(const fetch_cursor *cursor, int channel) {
+    return !CHANNEL_TAIL || channel < cursor->channels_left;
+}
+
+INLINE void fetch_input_quads(fetched_step *step, const simt_conv *p, const fetch_cursor *cursor) {
+    UNROLL
+    for (int i = 0; i < INPUT_CHANNELS / 4 * SHIFTS; i++) {
+        int channel = i / SHIFTS * 4, shift = i % SHIFTS;
+        bool is_there =
+            cursor->present >> shift & 1 && has_channel(cursor, FETCHED_CHANNEL + channel);
+        spread_quad(step->inputs + channel * SHIFTS + shift, SHIFTS,
+                    load_quad(cursor->input + shift * WIDTH_STRIDE(p) + channel, is_there));
+    }
+}
+
+INLINE void fetch_inputs(fetched_step *step, const simt_conv *p, const fetch_cursor *cursor) {
+    GLOBAL const element *at = cursor->input;
+    UNROLL
+    for (int channel = 0; channel < INPUT_CHANNELS; channel++, at += INPUT_CHANNEL_STRIDE(p)) {
+        UNROLL
+        for (int shift = 0; shift < SHIFTS; shift++)
+            step->inputs[channel * SHIFTS + shift] = load_element(
+                at + shift * WIDTH_STRIDE(p),
+                cursor->present >> shift & 1 && has_channel(cursor, FETCHED_CHANNEL + channel));
+    }
+}
+
+INLINE bool is_fetched_tap(int tap) {
+    return tap + WEIGHT_TEAMS <= TAPS || tap + WEIGHT_TEAM < TAPS;
+}
+
+INLINE void fetch_weights(fetched_step *step, const simt_conv *p, const fetch_cursor *cursor) {
+    UNROLL
+    for (int i = 0; i < WEIGHT_CHANNELS * WEIGHT_TAPS; i++) {
+        int channel = i / WEIGHT_TAPS * WEIGHT_LINES, tap = i % WEIGHT_TAPS * WEIGHT_TEAMS;
+        GLOBAL const element *at =
+            cursor->weight + channel * WEIGHT_CHANNEL_STRIDE(p) + tap * WEIGHT_TAP_STRIDE(p);
+        bool is_there = is_fetched_tap(tap) && has_channel(cursor, WEIGHT_LINE + channel);
+#if PACKED_WEIGHTS
+        spread_quad(step->weights + 4 * i, 1, load_quad(at, is_there));
+#else
+        step->weights[i] = load_element(at, is_there);
+#endif
+    }
+}
+
+INLINE void fetch_step(fetched_step *step, const simt_conv *p, const fetch_cursor *cursor,
+                       bool has_quads) {
+    if (!CONTIGUOUS_ROWS && INPUT_CHANNELS % 4 == 0 && has_quads)
+        fetch_input_quads(step, p, cursor);
+    else
+        fetch_inputs(step, p, cursor);
+    fetch_weights(step, p, cursor);
+}
+
+/* Moves on to the next channels, or after the last of them to the start of the next tap. */
+INLINE void advance_cursor(fetch_cursor *cursor, const simt_conv *p, const fetch_cursor *next_tap) {
+    bool stays = cursor->channels_left > DEPTH;
+    cursor->input = stays ? cursor->input + DEPTH * INPUT_CHANNEL_STRIDE(p) : next_tap->input;
+    cursor->weight = stays ? cursor->weight + DEPTH * WEIGHT_CHANNEL_STRIDE(p) : next_tap->weight;
+    cursor->present = stays ? cursor->present : next_tap->present;
+    cursor->channels_left = stays ? cursor->channels_left - DEPTH : next_tap->channels_left;
+}
+
+INLINE void write_stage(SHARED float *stage, const fetched_step *step) {
+    UNROLL
+    for (int i = 0; i < INPUT_CHANNELS * SHIFTS; i++)
+        stage[(FETCHED_CHANNEL * SHIFTS + i) * TILE_ROWS + FETCHED_ROW] = step->inputs[i];
+
+    SHARED float *weights =
+        stage + INPUT_FLOATS + (WEIGHT_LINE * TAPS + WEIGHT_TEAM) * TILE_COLUMNS + WEIGHT_COLUMN;
+    UNROLL
+    for (int i = 0; i < WEIGHT_CHANNELS * WEIGHT_TAPS; i++) {
+        int channel = i / WEIGHT_TAPS * WEIGHT_LINES, tap = i % WEIGHT_TAPS * WEIGHT_TEAMS;
+        SHARED float *at = weights + (channel * TAPS + tap) * TILE_COLUMNS;
+        const float *values = step->weights + i * WEIGHT_WIDTH;
+        if (!is_fetched_tap(tap))
+            continue;
+#if PACKED_WEIGHTS
+        *(SHARED float4 *)at = MAKE_FLOAT4(values[0], values[1], values[2], values[3]);
+#else
+        *at = values[0];
+#endif
+    }
+}
+
+#endif

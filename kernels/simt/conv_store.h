@@ -1,0 +1,103 @@
+/* Writes a thread's sums to the output of a transposed convolution.
+ *
+ * Four neighbours in memory are QUAD_ROWS positions by QUAD_COLUMNS columns by QUAD_FOLD folded
+ * outputs, the last of these varying fastest. */
+#ifndef PM_KERNELS_SIMT_CONV_STORE_H
+#define PM_KERNELS_SIMT_CONV_STORE_H
+
+#include "kernels/simt/conv_walk.h"
+#include "kernels/simt/register_block.h"
+
+#define QUAD_FOLD (4 / (QUAD_ROWS * QUAD_COLUMNS))
+
+/* An output lies at the sum of its row's and its column's offset. */
+typedef struct output_places {
+    i64 row_offsets[ROWS];
+    i32 row_outputs[ROWS]; /* how many of the FOLD exist */
+    index_t column_offsets[COLUMNS];
+    float biases[COLUMNS];
+} output_places;
+
+/* The offset of a column that does not exist. */
+#define NO_COLUMN (-1)
+
+/* Gives the offset of a position's first output. `room` is the count of outputs from there to the
+ * end of the row: 0 or less if it does not exist. */
+INLINE i64 find_output(const simt_conv *p, const block_share *share, const position *place,
+                       index_t *room) {
+    index_t offset = share->group * (index_t)p->output_group_stride +
+                     share->slice * (index_t)p->output_slice_stride;
+    bool exists = place->sample < (index_t)p->batch;
+    UNROLL
+    for (int a = 0; a < AXES; a++) {
+        index_t index = place->at[a] * (index_t)p->axes[a].stride + share->phases[a];
+        offset += index * (index_t)p->axes[a].output_stride;
+        if (a == AXIS_W)
+            *room = exists ? p->axes[a].output - index * FOLD : 0;
+        else
+            exists = exists && index < p->axes[a].output;
+    }
+    return place->sample * p->output_batch_stride + offset;
+}
+
+INLINE i32 outputs_in_room(index_t room) {
+    return room <= 0 ? 0 : room < FOLD ? (i32)room : FOLD;
+}
+
+INLINE float load_bias(const simt_conv *p, GLOBAL const element *bias, i32 group, i32 channel) {
+    return load_element(bias + (group * p->out_channels + channel),
+                        bias && p->is_final && channel < p->out_channels);
+}
+
+INLINE void store_quads(const register_block *block, const output_places *places,
+                        GLOBAL element *row_start, int fold, int row) {
+    UNROLL
+    for (int column = 0; column < COLUMNS; column += QUAD_COLUMNS) {
+        float quad[4];
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            quad[i] =
+                block->sums[SUM_INDEX(fold + i % QUAD_FOLD, row + i / (QUAD_FOLD * QUAD_COLUMNS),
+                                      column + i / QUAD_FOLD % QUAD_COLUMNS)];
+        if (places->column_offsets[column] != NO_COLUMN)
+            store_quad(row_start + places->column_offsets[column], quad);
+    }
+}
+
+INLINE void store_elements(const register_block *block, const output_places *places,
+                           GLOBAL element *row_start, int fold, int row) {
+    UNROLL
+    for (int column = 0; column < COLUMNS; column++)
+        if (places->column_offsets[column] != NO_COLUMN)
+            store_element(row_start + places->column_offsets[column],
+                          block->sums[SUM_INDEX(fold, row, column)]);
+}
+
+INLINE void store_rows(const simt_conv *p, const register_block *block, const output_places *places,
+                       GLOBAL element *output, bool has_quads) {
+    UNROLL
+    for (int i = 0; i < ROWS * FOLD; i++) {
+        int row = i / FOLD, fold = i % FOLD;
+        if (has_quads && (row % QUAD_ROWS != 0 || fold % QUAD_FOLD != 0))
+            continue;
+        GLOBAL element *row_start =
+            output + places->row_offsets[row] + fold * p->output_fold_stride;
+        if (fold >= places->row_outputs[row])
+            continue;
+        if (has_quads)
+            store_quads(block, places, row_start, fold, row);
+        else
+            store_elements(block, places, row_start, fold, row);
+    }
+}
+
+INLINE void store_block(const simt_conv *p, register_block *block, const output_places *places,
+                        GLOBAL element *output) {
+    block_finish(block, places->biases, p->relu);
+    if (p->output_has_quads && is_quad_aligned(output))
+        store_rows(p, block, places, output, true);
+    else
+        store_rows(p, block, places, output, false);
+}
+
+#endif

@@ -1,0 +1,46 @@
+/* Takes indices apart. */
+#ifndef PM_KERNELS_SIMT_DIVIDE_H
+#define PM_KERNELS_SIMT_DIVIDE_H
+
+#include "kernels/dialect.h"
+#include "kernels/simt/parameters.h"
+
+INLINE i32 least(i32 a, i32 b) {
+    return a < b ? a : b;
+}
+
+INLINE i32 greatest(i32 a, i32 b) {
+    return a > b ? a : b;
+}
+
+/* No number here is negative. */
+INLINE i32 divide(i32 number, simt_divisor by) {
+    return (i32)((u64)(u32)number * by.multiplier >> by.shift);
+}
+
+/* Gives the remainder, and leaves the quotient. */
+INLINE i32 take_digit(i32 *number, simt_divisor radix) {
+    i32 whole = *number;
+    *number = divide(whole, radix);
+    return whole - *number * radix.value;
+}
+
+/* The number of a block or a position, or an offset within one sample or within the weights. The
+ * planner sets WIDE_INDICES where one of them may need more than 31 bits. */
+#if WIDE_INDICES
+typedef i64 index_t;
+#else
+typedef i32 index_t;
+#endif
+
+INLINE i32 take_wide_digit(index_t *number, simt_divisor radix) {
+#if WIDE_INDICES
+    u64 whole = (u64)*number;
+    *number = whole >> 31 ? (i64)(whole / (u32)radix.value) : divide((i32)whole, radix);
+    return (i32)((u32)whole - (u32)*number * (u32)radix.value);
+#else
+    return take_digit(number, radix);
+#endif
+}
+
+#endif

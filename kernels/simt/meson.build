@@ -1,0 +1,7 @@
+library_sources += files('catalogue.c')
+library_sources += embed.process(
+  'simt_conv_direct.cl',
+  'simt_conv_tiled.cl',
+  'simt_pack_weights.cl',
+  'simt_reduce_slices.cl',
+)
