@@ -37,19 +37,15 @@ static portmem_status read_settings(const portmem_context_options *options, sett
         .device = given.device,
         .logger = {given.log, given.log_user_data},
         .workspace_limit_bytes = DEFAULT_WORKSPACE_BYTES,
-        .pool = {.budget_bytes = given.budget_bytes},
     };
     bool is_set;
     if (given.workspace_policy == PORTMEM_WORKSPACE_DEFAULT)
         PM_TRY(pm_size_from_environment("PORTMEM_WORKSPACE", &out->workspace_limit_bytes, &is_set));
     PM_TRY(pm_workspace_limit_apply(given.workspace_policy, given.workspace_limit_bytes,
                                     &out->workspace_limit_bytes));
-    if (given.budget_bytes == 0) {
-        PM_TRY(pm_size_from_environment("PORTMEM_BUDGET", &out->pool.budget_bytes, &is_set));
-        if (is_set && out->pool.budget_bytes == 0)
-            return PM_INVALID("PORTMEM_BUDGET is 0; unset it for the default budget");
-    }
-    return PORTMEM_OK;
+    if (given.reserved != 0)
+        return PM_INVALID("options->reserved is %u, and must be 0", given.reserved);
+    return pm_pool_read_settings(&given, &out->pool);
 }
 
 /* Takes the device over, also on failure. */

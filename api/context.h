@@ -13,6 +13,7 @@ struct portmem_queue {
     portmem_context *context;
     pm_stream *stream;
     bool owns_stream;
+    struct pm_lane *lane;
     portmem_queue *next; /* in the context's list */
 };
 

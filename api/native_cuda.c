@@ -36,6 +36,7 @@ portmem_status portmem_cuda_queue_get_native(portmem_queue *queue, struct CUstre
     PM_REQUIRE(queue);
     PM_TRY(pm_context_require_backend(queue->context, PORTMEM_BACKEND_CUDA));
     PM_REQUIRE(native);
+    pm_lane_expose(queue->lane);
     *native = (struct CUstream_st *)queue->stream;
     return PORTMEM_OK;
 }
@@ -49,4 +50,29 @@ portmem_status portmem_cuda_buffer_get_native(portmem_context *context, portmem_
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     *device_pointer = (void *)(uintptr_t)(region.address.memory + region.address.offset_bytes);
     return PORTMEM_OK;
+}
+
+portmem_status portmem_cuda_allocate(portmem_queue *queue, uint64_t size_bytes, const char *tag,
+                                     void **device_pointer) {
+    PM_REQUIRE(device_pointer);
+    *device_pointer = NULL;
+    PM_REQUIRE(queue);
+    PM_TRY(pm_context_require_backend(queue->context, PORTMEM_BACKEND_CUDA));
+    uint64_t address;
+    PM_TRY(pm_pool_allocate_pointer(queue, size_bytes, tag, &address));
+    *device_pointer = (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+    return PORTMEM_OK;
+}
+
+portmem_status portmem_cuda_free(portmem_queue *queue, void *device_pointer) {
+    PM_REQUIRE(queue);
+    PM_TRY(pm_context_require_backend(queue->context, PORTMEM_BACKEND_CUDA));
+    return pm_pool_free_pointer(queue, (uintptr_t)device_pointer);
+}
+
+portmem_status portmem_cuda_pointer_get_buffer(portmem_context *context, const void *device_pointer,
+                                               portmem_buffer *buffer) {
+    PM_TRY(pm_context_require_backend(context, PORTMEM_BACKEND_CUDA));
+    PM_REQUIRE(buffer);
+    return pm_pool_find_pointer(context->pool, (uintptr_t)device_pointer, buffer);
 }

@@ -59,3 +59,13 @@ portmem_status portmem_opencl_buffer_get_native(portmem_context *context, portme
     *offset_bytes = region.address.offset_bytes;
     return PORTMEM_OK;
 }
+
+portmem_status portmem_opencl_buffer_get_sub_buffer(portmem_context *context, portmem_buffer buffer,
+                                                    struct _cl_mem **native) {
+    PM_TRY(pm_context_require_backend(context, PORTMEM_BACKEND_OPENCL));
+    PM_REQUIRE(native);
+    pm_memory memory;
+    PM_TRY(pm_pool_get_sub_buffer(context->pool, buffer, &memory));
+    *native = (struct _cl_mem *)(uintptr_t)memory; /* NOLINT(performance-no-int-to-ptr) */
+    return PORTMEM_OK;
+}

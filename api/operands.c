@@ -7,7 +7,7 @@
 
 portmem_status pm_operand_resolve(portmem_context *context, const char *name, portmem_operand given,
                                   pm_view view, pm_operand *operand) {
-    *operand = (pm_operand){.name = name, .view = view};
+    *operand = (pm_operand){.name = name, .buffer = given.buffer, .view = view};
     uint64_t bytes = (uint64_t)pm_view_span_bytes(&view);
     if (given.buffer == 0 && bytes == 0)
         return PORTMEM_OK;

@@ -10,6 +10,7 @@
 /* An operand that has been checked against its buffer. */
 typedef struct pm_operand {
     const char *name;
+    portmem_buffer buffer;
     pm_address address; /* no memory if the view is empty */
     pm_view view;
 } pm_operand;

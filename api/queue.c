@@ -5,12 +5,21 @@
 
 static portmem_status attach(portmem_context *context, pm_stream *stream, bool owns_stream,
                              portmem_queue **queue) {
+    pm_lane *lane;
+    PM_TRY(pm_lane_open(context->pool, stream, &lane));
+    if (!owns_stream)
+        pm_lane_expose(lane);
     portmem_queue *attached = malloc(sizeof *attached);
-    if (!attached)
+    if (!attached) {
+        pm_lane_close(context->pool, lane);
         return PM_NO_HOST_MEMORY("a queue");
+    }
     pthread_mutex_lock(&context->queues_lock);
-    *attached = (portmem_queue){
-        .context = context, .stream = stream, .owns_stream = owns_stream, .next = context->queues};
+    *attached = (portmem_queue){.context = context,
+                                .stream = stream,
+                                .owns_stream = owns_stream,
+                                .lane = lane,
+                                .next = context->queues};
     context->queues = attached;
     pthread_mutex_unlock(&context->queues_lock);
     *queue = attached;
@@ -43,6 +52,7 @@ void pm_queue_release(portmem_queue *queue) {
     portmem_context *context = queue->context;
     pm_device *device = context->device;
     device->backend->stream_finish(device, queue->stream);
+    pm_lane_close(context->pool, queue->lane);
 
     pthread_mutex_lock(&context->queues_lock);
     portmem_queue **link = &context->queues;
@@ -73,8 +83,7 @@ portmem_status pm_queue_check_can_wait(portmem_queue *queue) {
 
 portmem_status portmem_queue_finish(portmem_queue *queue) {
     PM_REQUIRE(queue);
-    pm_device *device = queue->context->device;
-    return device->backend->stream_finish(device, queue->stream);
+    return pm_lane_finish(queue->context->pool, queue->lane);
 }
 
 portmem_status portmem_queue_wait(portmem_queue *queue, portmem_queue *other) {

@@ -63,6 +63,12 @@ typedef struct pm_virtual_memory {
     portmem_status (*unmap)(pm_device *device, pm_memory at, uint64_t bytes);
 } pm_virtual_memory;
 
+/* Memory objects that are a part of another. The backend's release() ends one. */
+typedef struct pm_sub_buffers {
+    uint64_t (*alignment_bytes)(pm_device *device); /* of a part's start; a power of two */
+    portmem_status (*create)(pm_device *device, pm_address start, uint64_t bytes, pm_memory *part);
+} pm_sub_buffers;
+
 struct pm_backend {
     /* Whether memory + offset is an address, so that different pm_memory values can overlap. */
     bool has_flat_addresses;
@@ -98,6 +104,7 @@ struct pm_backend {
     /* Optional: the device memory that no process holds. */
     portmem_status (*free_bytes)(pm_device *device, uint64_t *bytes);
     const pm_virtual_memory *virtual_memory; /* optional */
+    const pm_sub_buffers *sub_buffers;       /* optional */
     /* Optional, as a pair: pinned host memory. */
     portmem_status (*host_allocate)(pm_device *device, uint64_t bytes, void **pointer);
     void (*host_release)(pm_device *device, void *pointer);

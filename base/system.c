@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The number after `label` at the start of a line, or 0. */
@@ -147,4 +148,10 @@ bool pm_system_file_replace(const char *path, const void *data, size_t bytes) {
 
 void pm_system_file_touch(const char *path) {
     utimensat(AT_FDCWD, path, NULL, 0);
+}
+
+uint64_t pm_system_microseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }

@@ -43,4 +43,7 @@ bool pm_system_file_replace(const char *path, const void *data, size_t bytes);
 /* Sets the time of modification to now. */
 void pm_system_file_touch(const char *path);
 
+/* Since 1970. */
+uint64_t pm_system_microseconds(void);
+
 #endif

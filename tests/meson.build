@@ -4,6 +4,7 @@ test_env = {
   'PORTMEM_CACHE_DIR': cache_dir / 'portmem',
   'POCL_CACHE_DIR': cache_dir / 'pocl',
   'PORTMEM_BUDGET': '',
+  'PORTMEM_POOL': '',
   'PORTMEM_WORKSPACE': '',
 }
 
@@ -29,3 +30,4 @@ subdir('conformance')
 
 subdir('cuda_driver')
 subdir('cuda')
+subdir('pool')

@@ -1,1 +1,15 @@
-library_sources += files('pool.c')
+library_sources += files(
+  'blocks.c',
+  'buffers.c',
+  'diagnosis.c',
+  'export.c',
+  'free_index.c',
+  'lanes.c',
+  'ledger.c',
+  'mapped.c',
+  'pool.c',
+  'recording.c',
+  'records.c',
+  'slabs.c',
+  'tags.c',
+)

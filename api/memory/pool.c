@@ -1,180 +1,134 @@
-/* One driver allocation for each buffer, under a budget. */
-#include "api/memory/pool.h"
-
+/* Makes and destroys a pool, and gives its cache back. */
 #include "api/context.h"
-#include "api/structs.h"
+#include "api/memory/state.h"
 #include "base/size.h"
 #include "base/system.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-typedef struct slot {
-    portmem_buffer handle; /* 0 while free */
-    pm_region region;
-    bool is_owned;
-} slot;
+#define MAX_BUDGET_BYTES ((UINT64_C(1) << PM_SIZE_BITS) - 1)
+#define MARGIN_SHARE 16
+/* Below this, whole pages would waste too much of a budget. */
+#define MIN_PAGES_PER_BUDGET 128
 
-struct pm_pool {
-    pm_device *device;
-    pthread_mutex_t lock;
-    slot *slots;
-    uint32_t slot_count;
-    portmem_pool_stats stats;
-};
+const char *portmem_pool_kind_name(portmem_pool_kind kind) {
+    static const char *const names[] = {"auto", "slabs", "mapped"};
+    return kind >= PORTMEM_POOL_AUTO && kind <= PORTMEM_POOL_MAPPED ? names[kind] : NULL;
+}
+
+static portmem_status kind_from_environment(portmem_pool_kind *kind) {
+    const char *text = getenv("PORTMEM_POOL");
+    if (!text || !*text)
+        return PORTMEM_OK;
+    for (*kind = PORTMEM_POOL_AUTO; portmem_pool_kind_name(*kind); ++*kind)
+        if (strcmp(text, portmem_pool_kind_name(*kind)) == 0)
+            return PORTMEM_OK;
+    return PM_INVALID("PORTMEM_POOL is \"%.40s\"; it can be auto, slabs or mapped", text);
+}
+
+portmem_status pm_pool_read_settings(const portmem_context_options *options,
+                                     pm_pool_settings *settings) {
+    *settings = (pm_pool_settings){
+        .budget_bytes = options->budget_bytes,
+        .kind = options->pool_kind,
+        .record_events = options->record_events,
+        .out_of_memory = options->out_of_memory,
+        .out_of_memory_user_data = options->out_of_memory_user_data,
+    };
+    if (!portmem_pool_kind_name(settings->kind))
+        return PM_INVALID("pool_kind is %d, which is no portmem_pool_kind", settings->kind);
+    if (settings->kind == PORTMEM_POOL_AUTO)
+        PM_TRY(kind_from_environment(&settings->kind));
+    if (settings->budget_bytes == 0) {
+        bool is_set;
+        PM_TRY(pm_size_from_environment("PORTMEM_BUDGET", &settings->budget_bytes, &is_set));
+        if (is_set && settings->budget_bytes == 0)
+            return PM_INVALID("PORTMEM_BUDGET is 0; unset it for the default budget");
+    }
+    return PORTMEM_OK;
+}
 
 static uint64_t default_budget(pm_device *device) {
-    uint64_t bytes = device->info.global_memory_bytes;
-    if (device->backend->free_bytes)
-        device->backend->free_bytes(device, &bytes);
+    uint64_t bytes;
+    if (!device->backend->free_bytes || device->backend->free_bytes(device, &bytes) != PORTMEM_OK)
+        bytes = device->info.global_memory_bytes;
     uint64_t host = device->info.shares_host_memory ? pm_system_available_memory() : 0;
     if (host > 0 && host < bytes)
         bytes = host;
-    return bytes - bytes / 16;
+    return bytes - bytes / MARGIN_SHARE;
+}
+
+static portmem_status open_provider(pm_pool *pool) {
+    pm_device *device = pool->device;
+    const pm_virtual_memory *driver = device->backend->virtual_memory;
+    portmem_pool_kind kind = pool->settings.kind;
+    uint64_t page = driver && kind != PORTMEM_POOL_SLABS ? driver->page_bytes(device) : 0;
+    bool can_map = page >= pool->alignment && (page & (page - 1)) == 0;
+    if (kind == PORTMEM_POOL_MAPPED && !can_map)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
+                       "a mapped pool needs CUDA's virtual memory, which %s lacks; use slabs",
+                       device->info.name);
+    if (kind == PORTMEM_POOL_MAPPED)
+        return pm_mapped_open(pool, page);
+    if (can_map && pool->stats.budget_bytes / page >= MIN_PAGES_PER_BUDGET) {
+        if (pm_mapped_open(pool, page) == PORTMEM_OK)
+            return PORTMEM_OK;
+        pm_log(&device->logger, PORTMEM_LOG_INFO, "the pool uses slabs: %s", portmem_last_error());
+    }
+    pm_slabs_open(pool);
+    return PORTMEM_OK;
 }
 
 portmem_status pm_pool_create(pm_device *device, const pm_pool_settings *settings, pm_pool **pool) {
     pm_pool *created = calloc(1, sizeof *created);
     if (!created)
         return PM_NO_HOST_MEMORY("a pool");
-    created->device = device;
-    created->stats.budget_bytes =
-        settings->budget_bytes ? settings->budget_bytes : default_budget(device);
     pthread_mutex_init(&created->lock, NULL);
-    *pool = created;
-    return PORTMEM_OK;
-}
-
-static void release_slot(pm_pool *pool, slot *s) {
-    if (s->is_owned) {
-        pool->device->backend->release(pool->device, s->region.address.memory);
-        pool->stats.live_bytes -= s->region.bytes;
-        pool->stats.reserved_bytes -= s->region.bytes;
-    }
-    *s = (slot){0};
+    created->device = device;
+    created->settings = *settings;
+    created->recording.limit = settings->record_events;
+    created->stats.budget_bytes = pm_least(
+        settings->budget_bytes ? settings->budget_bytes : default_budget(device), MAX_BUDGET_BYTES);
+    const pm_sub_buffers *sub_buffers = device->backend->sub_buffers;
+    created->alignment =
+        pm_most(1u << PM_ALIGNMENT_BITS, sub_buffers ? sub_buffers->alignment_bytes(device) : 0);
+    portmem_status status = open_provider(created);
+    if (status == PORTMEM_OK)
+        *pool = created;
+    else
+        pm_pool_destroy(created);
+    return status;
 }
 
 void pm_pool_destroy(pm_pool *pool) {
     if (!pool)
         return;
-    for (uint32_t i = 0; i < pool->slot_count; i++)
-        release_slot(pool, &pool->slots[i]);
+    pm_report_live_buffers(pool);
+    const pm_backend *backend = pool->device->backend;
+    for (uint32_t i = 0; backend->sub_buffers && i < pool->records.count; i++) {
+        const pm_block *block = pm_records_at(&pool->records, i);
+        if (block->handle && block->segment && block->native)
+            backend->release(pool->device, block->native);
+    }
+    if (pool->provider)
+        pool->provider->close(pool);
+    pm_records_destroy(&pool->records);
+    pm_tags_destroy(&pool->tags);
+    pm_map_destroy(&pool->pointers);
+    free(pool->recording.events);
     pthread_mutex_destroy(&pool->lock);
-    free(pool->slots);
     free(pool);
 }
 
-static portmem_status add_slot(pm_pool *pool, slot added, portmem_buffer *buffer) {
-    static _Atomic uint32_t generation;
-    uint32_t index = 0;
-    while (index < pool->slot_count && pool->slots[index].handle)
-        index++;
-    if (index == pool->slot_count) {
-        slot *grown = realloc(pool->slots, (index + 1) * sizeof *grown);
-        if (!grown)
-            return PM_NO_HOST_MEMORY("a buffer's record");
-        pool->slots = grown;
-        pool->slot_count++;
-    }
-    *buffer = added.handle = (uint64_t)++generation << 32 | index;
-    pool->slots[index] = added;
-    return PORTMEM_OK;
-}
-
-static portmem_status find_slot(pm_pool *pool, portmem_buffer buffer, const char *name,
-                                slot **found) {
-    uint32_t index = (uint32_t)buffer;
-    if (buffer == 0 || index >= pool->slot_count || pool->slots[index].handle != buffer)
-        return PM_FAIL(PORTMEM_ERROR_INVALID_BUFFER,
-                       "%s is not a live buffer of this context: it was freed, or is another's",
-                       name);
-    *found = &pool->slots[index];
-    return PORTMEM_OK;
-}
-
-portmem_status pm_pool_wrap(pm_pool *pool, pm_memory memory, uint64_t bytes,
-                            portmem_buffer *buffer) {
-    pthread_mutex_lock(&pool->lock);
-    portmem_status status = add_slot(pool, (slot){.region = {{memory, 0}, bytes}}, buffer);
-    pthread_mutex_unlock(&pool->lock);
-    return status;
-}
-
-portmem_status pm_pool_find(pm_pool *pool, portmem_buffer buffer, const char *name,
-                            pm_region *region) {
-    slot *found;
-    pthread_mutex_lock(&pool->lock);
-    portmem_status status = find_slot(pool, buffer, name, &found);
-    if (status == PORTMEM_OK)
-        *region = found->region;
-    pthread_mutex_unlock(&pool->lock);
-    return status;
-}
-
-static portmem_status allocate(pm_pool *pool, uint64_t bytes, const char *tag,
-                               portmem_buffer *buffer) {
-    pm_device *device = pool->device;
-    portmem_pool_stats *stats = &pool->stats;
-    if (bytes > stats->budget_bytes - stats->reserved_bytes)
-        return PM_FAIL(PORTMEM_ERROR_OUT_OF_MEMORY,
-                       "%s needs %s, but the budget is %s and %s is in use", tag,
-                       PM_SIZE_TEXT(bytes), PM_SIZE_TEXT(stats->budget_bytes),
-                       PM_SIZE_TEXT(stats->reserved_bytes));
-    if (bytes > device->info.max_allocation_bytes)
-        return PM_FAIL(PORTMEM_ERROR_OUT_OF_MEMORY,
-                       "%s needs %s, but the device's largest allocation is %s", tag,
-                       PM_SIZE_TEXT(bytes), PM_SIZE_TEXT(device->info.max_allocation_bytes));
-    slot added = {.region.bytes = bytes, .is_owned = bytes > 0};
-    if (added.is_owned)
-        PM_TRY(device->backend->allocate(device, bytes, &added.region.address.memory));
-    stats->live_bytes = stats->reserved_bytes += bytes;
-    if (stats->live_bytes > stats->peak_live_bytes)
-        stats->peak_reserved_bytes = stats->peak_live_bytes = stats->live_bytes;
-    portmem_status status = add_slot(pool, added, buffer);
-    if (status != PORTMEM_OK)
-        release_slot(pool, &added);
-    return status;
-}
-
-portmem_status portmem_buffer_allocate(portmem_queue *queue, uint64_t size_bytes, const char *tag,
-                                       portmem_buffer *buffer) {
-    PM_REQUIRE(buffer);
-    *buffer = 0;
-    PM_REQUIRE(queue);
-    pm_pool *pool = queue->context->pool;
-    pthread_mutex_lock(&pool->lock);
-    portmem_status status = allocate(pool, size_bytes, tag ? tag : "a buffer", buffer);
-    pthread_mutex_unlock(&pool->lock);
-    return status;
-}
-
-portmem_status portmem_buffer_free(portmem_queue *queue, portmem_buffer buffer) {
-    PM_REQUIRE(queue);
-    if (buffer == 0)
-        return PORTMEM_OK;
-    pm_pool *pool = queue->context->pool;
-    slot *found;
-    pthread_mutex_lock(&pool->lock);
-    portmem_status status = find_slot(pool, buffer, "buffer", &found);
-    if (status == PORTMEM_OK)
-        release_slot(pool, found);
-    pthread_mutex_unlock(&pool->lock);
-    return status;
-}
-
-portmem_status portmem_buffer_get_size(portmem_context *context, portmem_buffer buffer,
-                                       uint64_t *size_bytes) {
+portmem_status portmem_pool_trim(portmem_context *context, uint64_t keep_bytes) {
     PM_REQUIRE(context);
-    PM_REQUIRE(size_bytes);
-    pm_region region;
-    PM_TRY(pm_pool_find(context->pool, buffer, "buffer", &region));
-    *size_bytes = region.bytes;
-    return PORTMEM_OK;
-}
-
-portmem_status portmem_pool_get_stats(portmem_context *context, portmem_pool_stats *stats) {
-    PM_REQUIRE(context);
-    pthread_mutex_lock(&context->pool->lock);
-    portmem_pool_stats now = context->pool->stats;
-    pthread_mutex_unlock(&context->pool->lock);
-    return PM_STRUCT_WRITE(stats, &now);
+    pm_pool *pool = context->pool;
+    pthread_mutex_lock(&pool->lock);
+    portmem_status status = pool->provider->shrink(pool, keep_bytes, true);
+    /* What the pool has learnt of the program would only bring that memory back. */
+    memset(pool->misses, 0, sizeof pool->misses);
+    pool->recent_peak_bytes = pm_least(pool->recent_peak_bytes, pool->stats.reserved_bytes);
+    pthread_mutex_unlock(&pool->lock);
+    return status;
 }

@@ -7,9 +7,14 @@
 #include <portmem/pool.h>
 
 typedef struct pm_pool pm_pool;
+typedef struct pm_lane pm_lane; /* what the pool keeps for one queue */
 
 typedef struct pm_pool_settings {
     uint64_t budget_bytes; /* 0 for the default */
+    portmem_pool_kind kind;
+    uint64_t record_events;
+    portmem_out_of_memory_callback *out_of_memory;
+    void *out_of_memory_user_data;
 } pm_pool_settings;
 
 /* The memory behind a handle. */
@@ -18,10 +23,25 @@ typedef struct pm_region {
     uint64_t bytes;
 } pm_region;
 
+/* Checks the options that concern the pool, and fills in the environment's. */
+portmem_status pm_pool_read_settings(const portmem_context_options *options,
+                                     pm_pool_settings *settings);
+
 portmem_status pm_pool_create(pm_device *device, const pm_pool_settings *settings, pm_pool **pool);
 
-/* The context's queues have finished. NULL is allowed. */
+/* Every lane is closed. NULL is allowed. */
 void pm_pool_destroy(pm_pool *pool);
+
+portmem_status pm_lane_open(pm_pool *pool, pm_stream *stream, pm_lane **lane);
+
+/* The stream has finished. */
+void pm_lane_close(pm_pool *pool, pm_lane *lane);
+
+/* Waits for the stream, and notes that what was freed on it is idle. */
+portmem_status pm_lane_finish(pm_pool *pool, pm_lane *lane);
+
+/* Notes that the program has the stream's handle, and so can capture a graph on it. */
+void pm_lane_expose(pm_lane *lane);
 
 /* A handle for memory that stays the caller's. */
 portmem_status pm_pool_wrap(pm_pool *pool, pm_memory memory, uint64_t bytes,
@@ -30,5 +50,22 @@ portmem_status pm_pool_wrap(pm_pool *pool, pm_memory memory, uint64_t bytes,
 /* `name` is the buffer's role, for the message. */
 portmem_status pm_pool_find(pm_pool *pool, portmem_buffer buffer, const char *name,
                             pm_region *region);
+
+/* Like portmem_buffer_allocate(), but it waits for the device only where it would otherwise fail.
+ */
+portmem_status pm_pool_borrow(portmem_queue *queue, uint64_t bytes, const char *tag,
+                              portmem_buffer *buffer);
+
+/* Tags a buffer of the pool that has no tag. Any other is left alone. */
+portmem_status pm_pool_name(pm_pool *pool, portmem_buffer buffer, const char *tag);
+
+/* For backends with flat addresses: buffers that are known by their address. Size 0 gives 0. */
+portmem_status pm_pool_allocate_pointer(portmem_queue *queue, uint64_t bytes, const char *tag,
+                                        uint64_t *pointer);
+portmem_status pm_pool_free_pointer(portmem_queue *queue, uint64_t pointer);
+portmem_status pm_pool_find_pointer(pm_pool *pool, uint64_t pointer, portmem_buffer *buffer);
+
+/* For backends with sub-buffers: one for just this buffer, which goes with it. */
+portmem_status pm_pool_get_sub_buffer(pm_pool *pool, portmem_buffer buffer, pm_memory *memory);
 
 #endif

@@ -119,6 +119,7 @@ portmem_status pm_plan_create(portmem_context *context, const pm_operator *opera
     if (status == PORTMEM_OK) {
         created->context = context;
         created->operation = operation;
+        created->request = request;
         memcpy(created->problem, problem, operation->problem_bytes);
         status = choose(created, candidates, given.tile);
     }

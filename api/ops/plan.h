@@ -16,6 +16,7 @@ typedef struct pm_operator {
 struct portmem_plan {
     portmem_context *context;
     const pm_operator *operation;
+    pm_request request;
     pm_schedule schedule;
     pm_kernel *kernels[PM_MAX_STEPS];
     pm_kernel *prepare_kernel;

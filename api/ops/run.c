@@ -1,8 +1,13 @@
 /* Runs plans. */
 #include "api/context.h"
+#include "api/memory/pool.h"
 #include "api/ops/plan.h"
 #include "api/structs.h"
 #include "base/arithmetic.h"
+#include "base/size.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 pm_view pm_scratch_view(uint64_t bytes) {
     return pm_view_packed(pm_ceil_div((int64_t)bytes, PORTMEM_WORKSPACE_ALIGNMENT_BYTES),
@@ -70,6 +75,25 @@ static portmem_status run_in_workspace(const portmem_plan *plan, portmem_queue *
     return run->progress ? report_progress(queue, run, 1) : PORTMEM_OK;
 }
 
+/* Adds to an out-of-memory message a workspace limit that fits now, if the planner can keep it. */
+static void advise_on_workspace(const portmem_plan *plan, portmem_queue *queue) {
+    char message[PM_MESSAGE_BYTES];
+    memcpy(message, portmem_last_error(), strlen(portmem_last_error()) + 1);
+    uint64_t largest = 0;
+    portmem_pool_get_largest_block(queue, &largest);
+    /* A power of two is printed exactly. */
+    pm_request request = plan->request;
+    request.workspace_limit_bytes = largest ? UINT64_C(1) << (63 - __builtin_clzll(largest)) : 0;
+    pm_candidates *candidates = malloc(sizeof *candidates);
+    if (candidates && largest < plan->schedule.workspace_bytes &&
+        plan->operation->plan(plan->problem, &request, candidates) == PORTMEM_OK)
+        pm_set_error("%s\nA workspace limit of %s fits.", message,
+                     PM_SIZE_TEXT(request.workspace_limit_bytes));
+    else
+        pm_set_error("%s", message);
+    free(candidates);
+}
+
 portmem_status pm_plan_run(const portmem_plan *plan, portmem_queue *queue, pm_run *run) {
     PM_TRY(check_written_slot(queue->context, run, run->output_slot));
     if (run->progress)
@@ -79,14 +103,19 @@ portmem_status pm_plan_run(const portmem_plan *plan, portmem_queue *queue, pm_ru
         return run_in_workspace(plan, queue, run, run->workspace);
 
     portmem_operand borrowed = {0};
-    PM_TRY(portmem_buffer_allocate(queue, bytes, "portmem.workspace", &borrowed.buffer));
-    portmem_status status = run_in_workspace(plan, queue, run, borrowed);
+    portmem_status status = pm_pool_borrow(queue, bytes, "portmem.workspace", &borrowed.buffer);
+    if (status == PORTMEM_ERROR_OUT_OF_MEMORY)
+        advise_on_workspace(plan, queue);
+    PM_TRY(status);
+    status = run_in_workspace(plan, queue, run, borrowed);
     portmem_status freed = portmem_buffer_free(queue, borrowed.buffer);
     return status != PORTMEM_OK ? status : freed;
 }
 
 portmem_status pm_plan_prepare(const portmem_plan *plan, portmem_queue *queue, const pm_run *run) {
     PM_TRY(check_written_slot(queue->context, run, run->output_slot));
+    PM_TRY(pm_pool_name(queue->context->pool, run->operands[run->output_slot].buffer,
+                        "portmem.prepared_weights"));
     return launch_step(queue, &plan->schedule.prepare, plan->prepare_kernel, run, false);
 }
 

@@ -82,6 +82,23 @@ static void release(pm_device *device, pm_memory memory) {
     clReleaseMemObject(pm_opencl_memory(memory));
 }
 
+static uint64_t sub_buffer_alignment(pm_device *device) {
+    cl_uint bits = 0;
+    clGetDeviceInfo(device->native_device, CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof bits, &bits, NULL);
+    return bits / 8;
+}
+
+static portmem_status sub_buffer_create(pm_device *device, pm_address start, uint64_t bytes,
+                                        pm_memory *part) {
+    cl_int code;
+    cl_buffer_region region = {start.offset_bytes, bytes};
+    *part = (uintptr_t)clCreateSubBuffer(pm_opencl_memory(start.memory), CL_MEM_READ_WRITE,
+                                         CL_BUFFER_CREATE_TYPE_REGION, &region, &code);
+    return pm_opencl_check(code, "clCreateSubBuffer");
+}
+
+static const pm_sub_buffers sub_buffers = {sub_buffer_alignment, sub_buffer_create};
+
 static portmem_status write_memory(pm_device *device, pm_stream *stream, pm_address destination,
                                    const void *source, uint64_t bytes) {
     return CHECK(clEnqueueWriteBuffer, (cl_command_queue)stream,
@@ -119,6 +136,7 @@ const pm_backend pm_opencl_backend = {
     .event_destroy = event_destroy,
     .allocate = allocate,
     .release = release,
+    .sub_buffers = &sub_buffers,
     .write = write_memory,
     .read = read_memory,
     .copy = copy_memory,

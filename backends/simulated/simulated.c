@@ -1,19 +1,26 @@
 /* A device that is only its limits: it hands out addresses, and has no data and no compiler. */
 #include "backends/backend.h"
 #include "base/arithmetic.h"
+#include "base/map.h"
 
-#include <stdatomic.h>
+#include <pthread.h>
 #include <stdlib.h>
 
-#define ADDRESS_ALIGNMENT PM_MIB(2)
+#define PAGE_BYTES PM_MIB(2)
 
 typedef struct simulated_device {
     pm_device base;
-    _Atomic uint64_t next_address;
+    pthread_mutex_t lock;
+    uint64_t next_address;
+    uint64_t used_bytes;
+    pm_map sizes; /* of allocations, by address */
 } simulated_device;
 
 static void close_device(pm_device *device) {
-    free(device);
+    simulated_device *simulated = (simulated_device *)device;
+    pm_map_destroy(&simulated->sizes);
+    pthread_mutex_destroy(&simulated->lock);
+    free(simulated);
 }
 
 static portmem_status stream_create(pm_device *device, pm_stream **stream) {
@@ -47,13 +54,66 @@ static portmem_status event_finish(pm_device *device, pm_event *event) {
 
 static void event_destroy(pm_device *device, pm_event *event) {}
 
+static pm_memory invent_address(simulated_device *simulated, uint64_t bytes) {
+    pm_memory address = simulated->next_address;
+    simulated->next_address += (bytes / PAGE_BYTES + 1) * PAGE_BYTES;
+    return address;
+}
+
 static portmem_status allocate(pm_device *device, uint64_t bytes, pm_memory *memory) {
-    uint64_t span = (bytes / ADDRESS_ALIGNMENT + 1) * ADDRESS_ALIGNMENT;
-    *memory = atomic_fetch_add(&((simulated_device *)device)->next_address, span);
+    simulated_device *simulated = (simulated_device *)device;
+    pthread_mutex_lock(&simulated->lock);
+    portmem_status status = bytes <= device->info.global_memory_bytes - simulated->used_bytes
+                                ? pm_map_reserve(&simulated->sizes)
+                                : PM_FAIL(PORTMEM_ERROR_OUT_OF_MEMORY, "the device is full");
+    if (status == PORTMEM_OK) {
+        *memory = invent_address(simulated, bytes);
+        pm_map_put(&simulated->sizes, *memory, bytes);
+        simulated->used_bytes += bytes;
+    }
+    pthread_mutex_unlock(&simulated->lock);
+    return status;
+}
+
+static void release(pm_device *device, pm_memory memory) {
+    simulated_device *simulated = (simulated_device *)device;
+    pthread_mutex_lock(&simulated->lock);
+    simulated->used_bytes -= pm_map_get(&simulated->sizes, memory);
+    pm_map_remove(&simulated->sizes, memory);
+    pthread_mutex_unlock(&simulated->lock);
+}
+
+static uint64_t page_bytes(pm_device *device) {
+    return device->info.backend == PORTMEM_BACKEND_CUDA ? PAGE_BYTES : 0;
+}
+
+static portmem_status reserve(pm_device *device, uint64_t bytes, pm_memory *range) {
+    simulated_device *simulated = (simulated_device *)device;
+    pthread_mutex_lock(&simulated->lock);
+    *range = invent_address(simulated, bytes);
+    pthread_mutex_unlock(&simulated->lock);
     return PORTMEM_OK;
 }
 
-static void release(pm_device *device, pm_memory memory) {}
+static void unreserve(pm_device *device, pm_memory range, uint64_t bytes) {}
+
+static portmem_status map(pm_device *device, pm_memory at, uint64_t bytes, pm_page page) {
+    return PORTMEM_OK;
+}
+
+static portmem_status unmap(pm_device *device, pm_memory at, uint64_t bytes) {
+    return PORTMEM_OK;
+}
+
+static const pm_virtual_memory virtual_memory = {
+    .page_bytes = page_bytes,
+    .reserve = reserve,
+    .unreserve = unreserve,
+    .page_create = allocate,
+    .page_destroy = release,
+    .map = map,
+    .unmap = unmap,
+};
 
 static portmem_status refuse(const pm_device *device) {
     return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
@@ -102,6 +162,7 @@ static const pm_backend simulated_backend = {
     .event_destroy = event_destroy,
     .allocate = allocate,
     .release = release,
+    .virtual_memory = &virtual_memory,
     .write = write_memory,
     .read = read_memory,
     .copy = copy_memory,
@@ -116,7 +177,8 @@ portmem_status pm_simulated_open(const portmem_device_info *info, const pm_logge
     if (!simulated)
         return PM_NO_HOST_MEMORY("a device");
     simulated->base = (pm_device){.backend = &simulated_backend, .info = *info, .logger = *logger};
-    atomic_init(&simulated->next_address, ADDRESS_ALIGNMENT);
+    pthread_mutex_init(&simulated->lock, NULL);
+    simulated->next_address = PAGE_BYTES;
     *device = &simulated->base;
     return PORTMEM_OK;
 }

@@ -13,14 +13,42 @@ typedef struct portmem_operand {
     uint64_t offset_bytes;
 } portmem_operand;
 
+enum {
+    /* On OpenCL, a cl_mem that no other buffer shares. A buffer needs this to be used on one queue
+     * while its own queue runs other work. CUDA needs no such thing, and ignores it. */
+    PORTMEM_BUFFER_DEDICATED = 1,
+    /* Never wait for a queue. Where only that would help, the verdict is `pending`. (When memory
+     * is short the cache is still released, and CUDA's driver may wait in that.) */
+    PORTMEM_BUFFER_NO_WAIT = 2
+};
+
+typedef struct portmem_buffer_options {
+    uint32_t struct_size;
+    uint32_t flags; /* PORTMEM_BUFFER_ flags */
+    const char *tag;
+} portmem_buffer_options;
+#define PORTMEM_BUFFER_OPTIONS(...) PORTMEM_STRUCT(portmem_buffer_options, __VA_ARGS__)
+
 /* Takes memory from the context's pool, for work on `queue` from now on. It is aligned to 256
  * bytes, and its contents are undefined. Size 0 is valid. `tag` names the memory's purpose in
- * reports, and may be NULL. */
+ * reports, and may be NULL; the context keeps a copy of each different one.
+ *
+ * When the cache has a block, this never blocks: if another queue freed it, `queue` waits for that
+ * one on the device. Otherwise it calls the driver, and blocks if it trades or moves cached memory
+ * that queued work still uses. On a stream that is capturing a graph it is refused. */
 PORTMEM_API portmem_status portmem_buffer_allocate(portmem_queue *queue, uint64_t size_bytes,
                                                    const char *tag, portmem_buffer *buffer);
+PORTMEM_API portmem_status portmem_buffer_allocate_with(portmem_queue *queue, uint64_t size_bytes,
+                                                        const portmem_buffer_options *options,
+                                                        portmem_buffer *buffer);
 
-/* Ends the handle at once, and gives the memory back after the work that is now on `queue`. A
- * wrapped buffer's memory stays its owner's. Buffer 0 is allowed. */
+/* Notes that `queue` uses the buffer too, so that its free comes after that queue's work as well.
+ * It does not order the uses themselves: portmem_queue_wait() does. */
+PORTMEM_API portmem_status portmem_buffer_use_on(portmem_queue *queue, portmem_buffer buffer);
+
+/* Ends the handle at once, and gives the memory back after the work that is now on `queue`, on the
+ * queue that allocated it, and on those noted above. It does not wait for that work. A wrapped
+ * buffer's memory stays its owner's. Buffer 0 is allowed. */
 PORTMEM_API portmem_status portmem_buffer_free(portmem_queue *queue, portmem_buffer buffer);
 
 /* The size that the buffer was allocated or wrapped with. */

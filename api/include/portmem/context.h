@@ -30,18 +30,41 @@ enum {
 /* Called on the thread that caused the message. It must not call portmem. */
 typedef void portmem_log_callback(void *user_data, portmem_log_level level, const char *message);
 
+/* Where the pool gets its memory. */
+typedef int32_t portmem_pool_kind;
+enum {
+    /* $PORTMEM_POOL, else mapped where the device can and the budget has 128 pages, else slabs. */
+    PORTMEM_POOL_AUTO = 0,
+    PORTMEM_POOL_SLABS = 1, /* driver allocations, cut into blocks */
+    PORTMEM_POOL_MAPPED = 2 /* CUDA's virtual memory: pages that move between addresses */
+};
+
+typedef struct portmem_pool_failure portmem_pool_failure; /* in pool.h */
+
+/* Called on the allocating thread when an allocation is about to fail. It may call portmem, to free
+ * buffers. A result other than 0 tries the allocation again. If that fails too, the callback is
+ * called again only if a buffer was freed in between. */
+typedef int portmem_out_of_memory_callback(void *user_data, const portmem_pool_failure *failure);
+
 typedef struct portmem_context_options {
     uint32_t struct_size;
     portmem_workspace_policy workspace_policy;
     uint64_t workspace_limit_bytes;
     /* The most device memory that the pool may reserve. Default: $PORTMEM_BUDGET, else what the
-     * device has free, less a margin. */
+     * device has free, less a sixteenth. */
     uint64_t budget_bytes;
     /* "cuda", "opencl", "cuda:1", "opencl:0". Default: $PORTMEM_DEVICE, else the best device that
      * can run kernels; the log then says why a better one was passed over. */
     const char *device;
     portmem_log_callback *log;
     void *log_user_data;
+    portmem_out_of_memory_callback *out_of_memory;
+    void *out_of_memory_user_data;
+    /* How many of the pool's latest events to keep for portmem_pool_export(), at 56 bytes each.
+     * UINT64_MAX keeps all. */
+    uint64_t record_events;
+    portmem_pool_kind pool_kind;
+    uint32_t reserved;
 } portmem_context_options;
 #define PORTMEM_CONTEXT_OPTIONS(...) PORTMEM_STRUCT(portmem_context_options, __VA_ARGS__)
 

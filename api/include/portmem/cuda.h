@@ -48,4 +48,16 @@ PORTMEM_API portmem_status portmem_cuda_buffer_get_native(portmem_context *conte
                                                           portmem_buffer buffer,
                                                           void **device_pointer);
 
+/* The pool for a program's own kernels, which needs no NVRTC: portmem_buffer_allocate() and
+ * portmem_buffer_free(), by pointer. Size 0 gives NULL, and NULL may be freed. */
+PORTMEM_API portmem_status portmem_cuda_allocate(portmem_queue *queue, uint64_t size_bytes,
+                                                 const char *tag, void **device_pointer);
+PORTMEM_API portmem_status portmem_cuda_free(portmem_queue *queue, void *device_pointer);
+
+/* The handle of a pointer from portmem_cuda_allocate(), for operations and for
+ * portmem_buffer_use_on(). Freeing either ends both. */
+PORTMEM_API portmem_status portmem_cuda_pointer_get_buffer(portmem_context *context,
+                                                           const void *device_pointer,
+                                                           portmem_buffer *buffer);
+
 #endif

@@ -46,4 +46,11 @@ PORTMEM_API portmem_status portmem_opencl_buffer_get_native(portmem_context *con
                                                             struct _cl_mem **native,
                                                             uint64_t *offset_bytes);
 
+/* A cl_mem of just this buffer, for kernels and libraries that take no offset. It is made at the
+ * first call, and released when the buffer is freed. A wrapped buffer gives the caller's own, and
+ * an empty one NULL. */
+PORTMEM_API portmem_status portmem_opencl_buffer_get_sub_buffer(portmem_context *context,
+                                                                portmem_buffer buffer,
+                                                                struct _cl_mem **native);
+
 #endif

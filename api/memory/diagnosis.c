@@ -1,0 +1,220 @@
+/* Says why memory ran out, and what would fit. */
+#include "api/context.h"
+#include "api/memory/state.h"
+#include "api/structs.h"
+#include "base/size.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define HOLDERS_IN_WORDS 4
+#define SHORT_TAG_BYTES 72
+
+/* Adds to the thread's message. */
+#define SAY(format, ...) pm_set_error("%s" format, portmem_last_error(), __VA_ARGS__)
+#define SHORT_TAG(tag) shorten(tag, (char[SHORT_TAG_BYTES]){0})
+
+const char *portmem_verdict_name(portmem_verdict verdict) {
+    static const char *const names[] = {
+        NULL,
+        "larger-than-budget",
+        "larger-than-max-allocation",
+        "live-data",
+        "pending",
+        "fragmentation",
+        "outside-pool",
+    };
+    return verdict >= 0 && verdict <= PORTMEM_VERDICT_OUTSIDE_POOL ? names[verdict] : NULL;
+}
+
+/* A tag for a message: on one line, and cut between characters if it is long. */
+static const char *shorten(const char *tag, char text[SHORT_TAG_BYTES]) {
+    static const char ellipsis[] = "...";
+    size_t length = strnlen(tag, SHORT_TAG_BYTES - sizeof ellipsis);
+    while ((tag[length] & 0xc0) == 0x80)
+        length--;
+    for (size_t i = 0; i < length; i++)
+        text[i] = (char)((unsigned char)tag[i] < ' ' ? ' ' : tag[i]);
+    if (tag[length])
+        memcpy(text + length, ellipsis, sizeof ellipsis);
+    return text;
+}
+
+static uint64_t largest_block(const pm_pool *pool, const pm_reach *reach) {
+    uint64_t bytes = pool->provider->largest(pool, reach);
+    return pm_align_down(pm_least(bytes, pool->device->info.max_allocation_bytes), pool->alignment);
+}
+
+static pm_reach present_reach(const pm_pool *pool, const pm_lane *lane) {
+    uint64_t capturing = pm_lanes_capturing(pool, UINT64_MAX);
+    return (pm_reach){.lane = lane,
+                      .room_bytes = pm_ledger_device_room(pool),
+                      .closed_lanes = capturing,
+                      .lagging_lanes = capturing};
+}
+
+static uint64_t largest_for(const pm_pool *pool, const pm_demand *demand) {
+    pm_reach reach = present_reach(pool, demand->lane);
+    reach.is_dedicated = demand->is_dedicated;
+    if (!demand->may_wait)
+        reach.lagging_lanes = UINT64_MAX;
+    /* A driver that has refused is believed only if its own figure explains that. */
+    uint64_t largest = largest_block(pool, &reach);
+    if (demand->was_refused && (!pool->device->backend->free_bytes || largest >= demand->bytes)) {
+        reach.room_bytes = 0;
+        largest = largest_block(pool, &reach);
+    }
+    return largest;
+}
+
+static portmem_verdict judge(const pm_pool *pool, const pm_demand *demand) {
+    const portmem_pool_stats *stats = &pool->stats;
+    if (demand->bytes > stats->budget_bytes)
+        return PORTMEM_VERDICT_LARGER_THAN_BUDGET;
+    if (demand->bytes > pool->device->info.max_allocation_bytes)
+        return PORTMEM_VERDICT_LARGER_THAN_MAX_ALLOCATION;
+    if (stats->live_bytes + stats->rounding_bytes + demand->bytes > stats->budget_bytes)
+        return PORTMEM_VERDICT_LIVE_DATA;
+    pm_reach once_idle = {.lane = demand->lane,
+                          .is_dedicated = demand->is_dedicated,
+                          .room_bytes = demand->was_refused ? 0 : pm_pool_room(pool)};
+    if (largest_block(pool, &once_idle) >= demand->bytes)
+        return PORTMEM_VERDICT_PENDING;
+    once_idle.room_bytes = pm_pool_room(pool);
+    return demand->was_refused && largest_block(pool, &once_idle) >= demand->bytes
+               ? PORTMEM_VERDICT_OUTSIDE_POOL
+               : PORTMEM_VERDICT_FRAGMENTATION;
+}
+
+static uint64_t shortfall(const pm_pool *pool, const portmem_pool_failure *failure,
+                          uint64_t rounded_bytes) {
+    uint64_t bytes = pm_most(rounded_bytes, failure->request_bytes);
+    uint64_t unused = failure->budget_bytes - failure->live_bytes - pool->stats.rounding_bytes;
+    switch (failure->verdict) {
+    case PORTMEM_VERDICT_LARGER_THAN_BUDGET:
+    case PORTMEM_VERDICT_LIVE_DATA:
+        return bytes - unused;
+    case PORTMEM_VERDICT_LARGER_THAN_MAX_ALLOCATION:
+        return bytes - pool->device->info.max_allocation_bytes;
+    default:
+        return bytes - pm_least(bytes, failure->largest_block_bytes);
+    }
+}
+
+static void say_cause(const pm_pool *pool, const portmem_pool_failure *failure,
+                      const portmem_pool_stats *stats) {
+    const char *budget = PM_SIZE_TEXT(stats->budget_bytes);
+    uint64_t used = stats->live_bytes + stats->rounding_bytes;
+    switch (failure->verdict) {
+    case PORTMEM_VERDICT_LARGER_THAN_BUDGET:
+        SAY("more than the whole budget of %s. No free can help", budget);
+        break;
+    case PORTMEM_VERDICT_LARGER_THAN_MAX_ALLOCATION:
+        SAY("but the device's largest allocation is %s. No free can help",
+            PM_SIZE_TEXT(pool->device->info.max_allocation_bytes));
+        break;
+    case PORTMEM_VERDICT_LIVE_DATA:
+        SAY("but live buffers hold %s of the budget of %s", PM_SIZE_TEXT(used), budget);
+        break;
+    case PORTMEM_VERDICT_PENDING:
+        SAY("which fits the budget of %s once queued work is done with freed memory. This call "
+            "could not wait for that work",
+            budget);
+        break;
+    case PORTMEM_VERDICT_FRAGMENTATION:
+        SAY("and %s of the budget of %s is unused, but not in one piece for this queue",
+            PM_SIZE_TEXT(stats->budget_bytes - used), budget);
+        break;
+    default:
+        SAY("which the budget of %s allows, but the driver refused it", budget);
+        if (stats->outside_bytes >= 0)
+            SAY(". %s of the device's %s is in use outside this pool",
+                PM_SIZE_TEXT((uint64_t)stats->outside_bytes),
+                PM_SIZE_TEXT(pool->device->info.global_memory_bytes));
+    }
+}
+
+static void say_holder(const portmem_pool_holder *holder) {
+    SAY("\n  \"%s\": %s in %" PRIu64 " buffer%s", SHORT_TAG(holder->tag),
+        PM_SIZE_TEXT(holder->bytes), holder->count, holder->count == 1 ? "" : "s");
+    if (holder->growth_bytes_per_step >= 1)
+        SAY(", growing by %s per step", PM_SIZE_TEXT((uint64_t)holder->growth_bytes_per_step));
+}
+
+static void say_failure(const pm_pool *pool, const portmem_pool_failure *failure) {
+    portmem_pool_stats stats = pm_ledger_read(pool);
+    bool has_tag = !pool->tags.untagged || failure->tag != pool->tags.untagged->name;
+    const char *quote = has_tag ? "\"" : "";
+    pm_set_error("out of memory (%s): %s%s%s needs %s (%" PRIu64 " bytes), ",
+                 portmem_verdict_name(failure->verdict), quote,
+                 has_tag ? SHORT_TAG(failure->tag) : "a buffer", quote,
+                 PM_SIZE_TEXT(failure->request_bytes), failure->request_bytes);
+    say_cause(pool, failure, &stats);
+    SAY(".\nIt is %s short", PM_SIZE_TEXT(failure->shortfall_bytes));
+    if (failure->largest_block_bytes > 0)
+        SAY("; the largest buffer that fits now has %" PRIu64 " bytes",
+            failure->largest_block_bytes);
+    SAY(".\nReserved %s = live %s + rounding %s + pending %s + cached %s + stranded %s.",
+        PM_SIZE_TEXT(stats.reserved_bytes), PM_SIZE_TEXT(stats.live_bytes),
+        PM_SIZE_TEXT(stats.rounding_bytes), PM_SIZE_TEXT(stats.pending_bytes),
+        PM_SIZE_TEXT(stats.cached_bytes), PM_SIZE_TEXT(stats.stranded_bytes));
+    for (uint64_t i = 0; i < failure->holder_count; i++) {
+        /* A leak is named even while it is small. */
+        if (i < HOLDERS_IN_WORDS || failure->holders[i].growth_bytes_per_step >= 1) {
+            if (i == 0)
+                SAY("%s", " Largest holders:");
+            say_holder(&failure->holders[i]);
+        }
+    }
+}
+
+void pm_diagnose(pm_pool *pool, const pm_demand *demand, uint64_t request_bytes,
+                 const pm_tag *tag) {
+    portmem_pool_failure *failure = &pool->failure;
+    *failure = PORTMEM_POOL_FAILURE(.verdict = judge(pool, demand), .tag = tag->name,
+                                    .request_bytes = request_bytes,
+                                    .largest_block_bytes = largest_for(pool, demand),
+                                    .budget_bytes = pool->stats.budget_bytes,
+                                    .live_bytes = pool->stats.live_bytes,
+                                    .reserved_bytes = pool->stats.reserved_bytes);
+    failure->shortfall_bytes = shortfall(pool, failure, demand->bytes);
+    failure->holder_count =
+        pm_least(pm_tags_rank(&pool->tags, failure->holders, PORTMEM_FAILURE_HOLDERS),
+                 PORTMEM_FAILURE_HOLDERS);
+    pm_recording_add(&pool->recording,
+                     (pm_pool_event){.action = PM_ACTION_FAIL, .bytes = request_bytes, .tag = tag});
+    say_failure(pool, failure);
+}
+
+void pm_report_live_buffers(pm_pool *pool) {
+    const pm_logger *logger = &pool->device->logger;
+    if (pool->stats.live_buffers == 0)
+        return;
+    portmem_pool_holder holders[PORTMEM_FAILURE_HOLDERS];
+    uint64_t count = pm_tags_rank(&pool->tags, holders, PORTMEM_FAILURE_HOLDERS);
+    pm_log(logger, PORTMEM_LOG_WARNING,
+           "the context was destroyed with %s live; buffers: %" PRIu64 ", tags: %" PRIu64,
+           PM_SIZE_TEXT(pool->stats.live_bytes), pool->stats.live_buffers, count);
+    for (uint64_t i = 0; i < pm_least(count, PORTMEM_FAILURE_HOLDERS); i++)
+        pm_log(logger, PORTMEM_LOG_WARNING, "never freed: \"%s\", %s; buffers: %" PRIu64,
+               SHORT_TAG(holders[i].tag), PM_SIZE_TEXT(holders[i].bytes), holders[i].count);
+}
+
+portmem_status portmem_pool_get_failure(portmem_context *context, portmem_pool_failure *failure) {
+    PM_REQUIRE(context);
+    pthread_mutex_lock(&context->pool->lock);
+    portmem_pool_failure latest = context->pool->failure;
+    pthread_mutex_unlock(&context->pool->lock);
+    return PM_STRUCT_WRITE(failure, &latest);
+}
+
+portmem_status portmem_pool_get_largest_block(portmem_queue *queue, uint64_t *size_bytes) {
+    PM_REQUIRE(queue);
+    PM_REQUIRE(size_bytes);
+    pm_pool *pool = queue->context->pool;
+    pthread_mutex_lock(&pool->lock);
+    pm_reach reach = present_reach(pool, queue->lane);
+    *size_bytes = pm_lane_is_capturing(pool, queue->lane) ? 0 : largest_block(pool, &reach);
+    pthread_mutex_unlock(&pool->lock);
+    return PORTMEM_OK;
+}
