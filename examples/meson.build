@@ -1,0 +1,1 @@
+upsample_example = executable('upsample', 'upsample.c', dependencies: portmem_dep)

@@ -1,0 +1,92 @@
+"""What the benchmarks share: running the tool and its peers, and printing tables."""
+
+import csv
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+Layer = dict[str, str]
+Result = dict[str, Any]
+
+HERE = Path(__file__).resolve().parent
+MIB = 1 << 20
+SHAPE_KEYS = ("input_shape", "out_channels", "kernel_size")
+GEOMETRY_KEYS = ("stride", "padding", "output_padding", "groups")
+
+# Without these, page faults make PyTorch up to three times slower on a CPU.
+WARM_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "100000000000"}
+
+
+def read_layers(path: Path = HERE / "layers.csv") -> list[Layer]:
+    with path.open(newline="") as table:
+        return list(csv.DictReader(table))
+
+
+def layer_arguments(layer: Layer) -> list[str]:
+    """The tool's options for a row of a table of layers."""
+    arguments = [f"--{key.replace('_', '-')}={layer[key]}" for key in SHAPE_KEYS + GEOMETRY_KEYS]
+    return arguments + (["--no-bias"] if layer["bias"] == "0" else [])
+
+
+def anonymous_bytes(process_id: int) -> int:
+    lines = Path(f"/proc/{process_id}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon:"))
+
+
+def run_json(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Result:
+    """Runs a program that prints one JSON object, and adds its `peak_anonymous_bytes`."""
+    peak = 0
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile("w+") as messages:
+        process = subprocess.Popen(
+            command, stdout=output, stderr=messages, env={**os.environ, **(environment or {})}
+        )
+        while process.poll() is None:
+            peak = max(peak, anonymous_bytes(process.pid))
+            time.sleep(0.1)
+        if process.returncode != 0:
+            messages.seek(0)
+            raise RuntimeError(f"{' '.join(command)} failed: {messages.read().strip()}")
+        output.seek(0)
+        return {**json.load(output), "peak_anonymous_bytes": peak}
+
+
+def run_tool(*arguments: str) -> Result:
+    return run_json([os.environ.get("PORTMEM_TOOL", "portmem"), *arguments, "--json"])
+
+
+def run_torch(layer: Layer, *arguments: str) -> Result:
+    """Times a layer in PyTorch, in a process of its own."""
+    python = os.environ.get("TORCH_PYTHON", sys.executable)
+    return run_json(
+        [python, str(HERE / "torch_peer.py"), json.dumps(layer), *arguments], WARM_MEMORY
+    )
+
+
+def geometric_mean(values: Iterable[float]) -> float:
+    logs = [math.log(value) for value in values]
+    return math.exp(sum(logs) / len(logs))
+
+
+def print_header(*titles: str) -> None:
+    print()
+    print_row(*titles)
+    print_row("---", *["---:"] * (len(titles) - 1))
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def milliseconds(result: Result) -> str:
+    return f"{result['seconds'] * 1e3:,.2f}"
+
+
+def mebibytes(count: float) -> str:
+    return f"{count / MIB:,.1f}"

@@ -1,0 +1,67 @@
+"""Times one transposed convolution in PyTorch, as `portmem bench` does, and prints JSON."""
+
+import argparse
+import json
+import time
+
+import torch
+
+MOST_RUNS = 20
+SECONDS = 2.0
+
+
+def axes(text: str) -> tuple[int, ...]:
+    return tuple(int(size) for size in text.split("x"))
+
+
+def to_channels_last(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("layer", type=json.loads, help="a row of layers.csv, as JSON")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--layout", default="channels-first")
+    parser.add_argument("--tf32", action="store_true")
+    parser.add_argument("--repeat", type=int)
+    options = parser.parse_args()
+    layer, on_gpu = options.layer, options.device != "cpu"
+    torch.backends.cudnn.allow_tf32 = options.tf32
+    torch.backends.cudnn.benchmark = True
+
+    def random(*shape: int) -> torch.Tensor:
+        return torch.empty(shape, device=options.device).uniform_(-1, 1)
+
+    shape, groups = axes(layer["input_shape"]), int(layer["groups"])
+    out_channels = int(layer["out_channels"])
+    x = random(*shape)
+    weight = random(shape[1], out_channels // groups, *axes(layer["kernel_size"]))
+    bias = random(out_channels) if layer["bias"] == "1" else None
+    if options.layout == "channels-last":
+        x, weight = to_channels_last(x), to_channels_last(weight)
+    convolve = getattr(torch.nn.functional, f"conv_transpose{len(shape) - 2}d")
+    geometry = [axes(layer[key]) for key in ("stride", "padding", "output_padding")]
+
+    def run() -> tuple[float, int]:
+        """The seconds, and the bytes of the output."""
+        started = time.perf_counter()
+        output = convolve(x, weight, bias, *geometry, groups)
+        if on_gpu:
+            torch.cuda.synchronize()
+        return time.perf_counter() - started, output.nbytes
+
+    warm_up, output_bytes = run()
+    result = {"version": torch.__version__, "threads": torch.get_num_threads()}
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+        warm_up, _ = run()  # the first run also searched cuDNN's algorithms
+        held = torch.cuda.memory_allocated() + output_bytes
+        result["workspace_bytes"] = torch.cuda.max_memory_allocated() - held
+    repeat = options.repeat or max(2, min(MOST_RUNS, int(SECONDS / warm_up)))
+    result["seconds"] = min(run()[0] for _ in range(repeat))
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

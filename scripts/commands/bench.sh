@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+# Runs the benchmarks beside their peers: all, or one by its name, with its options (see --help).
+# shellcheck source=scripts/setup.sh
+source "$ROOT/scripts/setup.sh"
+
+names=()
+for script in "$ROOT"/benchmarks/bench_*.py; do
+    name=$(basename "$script" .py)
+    names+=("${name#bench_}")
+done
+if (($#)); then
+    [[ -f $ROOT/benchmarks/bench_${1//-/_}.py ]] || die "the benchmarks are: ${names[*]//_/-}"
+    names=("${1//-/_}")
+    shift
+fi
+
+build_product
+need_torch
+export TORCH_PYTHON PRODUCT_DIR PORTMEM_TOOL=$PRODUCT_DIR/tools/portmem
+for name in "${names[@]}"; do
+    python3 "$ROOT/benchmarks/bench_$name.py" "$@"
+done
