@@ -12,9 +12,10 @@ static void check(portmem_status status) {
 
 int main(void) {
     float x[8] = {1, 2, 3, 4, 5, 6, 7, 8}, w[8] = {1, 1, 1, 1, 1, 1, 1, 1}, y[64];
-    portmem_conv_transpose_desc layer = PORTMEM_CONV_TRANSPOSE_DESC(
-        .spatial_rank = 3, .batch = 1, .in_channels = 1, .out_channels = 1,
-        .input_size = {2, 2, 2}, .kernel_size = {2, 2, 2}, .stride = {2, 2, 2});
+    portmem_conv_transpose_desc layer =
+        PORTMEM_CONV_TRANSPOSE_DESC(.spatial_rank = 3, .batch = 1, .in_channels = 1,
+                                    .out_channels = 1, .input_size = {2, 2, 2},
+                                    .kernel_size = {2, 2, 2}, .stride = {2, 2, 2});
 
     portmem_context *context;
     portmem_plan *plan;

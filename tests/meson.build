@@ -8,6 +8,12 @@ test_env = {
   'PORTMEM_WORKSPACE': '',
 }
 
+on_cpu = test_env + {'PORTMEM_DEVICE': 'opencl'}
+
+# A test that cannot run here: test(name, skip, args: skip_args + reason).
+skip = find_program('sh')
+skip_args = ['-c', 'echo "[SKIP] $0"; exit 77']
+
 # The suite `slow` runs only when asked for: meson test --suite slow.
 add_test_setup('quick', exclude_suites: 'slow', is_default: true)
 
@@ -26,7 +32,14 @@ unit_test_dep = declare_dependency(
 criterion_args = ['--verbose']
 
 subdir('support')
+subdir('unit')
 subdir('conformance')
+if have_opencl
+  subdir('opencl')
+endif
+if have_opencl and have_tools
+  subdir('tool')
+endif
 
 subdir('cuda_driver')
 subdir('cuda')

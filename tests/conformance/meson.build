@@ -18,7 +18,6 @@ conformance = executable(
 )
 
 if have_opencl
-  on_cpu = test_env + {'PORTMEM_DEVICE': 'opencl'}
   test('conformance', conformance, args: criterion_args, env: on_cpu, suite: 'opencl', timeout: 1800)
   test(
     'conformance, large',

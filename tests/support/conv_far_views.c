@@ -17,12 +17,19 @@ static void stretch(const int64_t shape[5], int axis, int64_t span, int64_t stri
     }
 }
 
-static void copy_rows(portmem_operand tensor, const int64_t shape[5], const int64_t strides[5],
-                      float *host, bool is_upload) {
+static void copy_rows(char *memory, portmem_operand tensor, const int64_t shape[5],
+                      const int64_t strides[5], float *host, bool is_upload) {
+    assert_ok(portmem_queue_finish(test_queue()));
     uint64_t row_bytes = (uint64_t)shape[4] * sizeof(float);
     for (int64_t i = 0; i < elements_of(shape); i += shape[4]) {
         portmem_operand row = tensor;
         row.offset_bytes += (uint64_t)offset_of_element(i, shape, strides) * sizeof(float);
+        if (memory) {
+            char *place = memory + row.offset_bytes;
+            memcpy(is_upload ? place : (char *)(host + i), is_upload ? (char *)(host + i) : place,
+                   row_bytes);
+            continue;
+        }
         assert_ok(is_upload ? portmem_buffer_write_async(test_queue(), row, host + i, row_bytes)
                             : portmem_buffer_read_async(test_queue(), host + i, row, row_bytes));
     }
@@ -30,6 +37,10 @@ static void copy_rows(portmem_operand tensor, const int64_t shape[5], const int6
 }
 
 void check_far_views(portmem_buffer buffer) {
+    check_far_views_in_host(buffer, NULL);
+}
+
+void check_far_views_in_host(portmem_buffer buffer, char *memory) {
     uint64_t bytes;
     assert_ok(portmem_buffer_get_size(test_context(), buffer, &bytes));
     int64_t span = (int64_t)(bytes / sizeof(float)) - 2 * OUTPUT_START_FLOATS;
@@ -45,11 +56,13 @@ void check_far_views(portmem_buffer buffer) {
         args.input = (portmem_operand){buffer, 0};
         args.output = (portmem_operand){buffer, OUTPUT_START_FLOATS * sizeof(float)};
 
-        copy_rows(args.input, r->input_shape, desc.input_strides_elements, r->input, true);
-        copy_rows(args.output, r->output_shape, desc.output_strides_elements, t.output.host, true);
+        copy_rows(memory, args.input, r->input_shape, desc.input_strides_elements, r->input, true);
+        copy_rows(memory, args.output, r->output_shape, desc.output_strides_elements, t.output.host,
+                  true);
         portmem_plan_options options = test_plan_options();
         assert_ok(portmem_conv_transpose(test_queue(), &desc, &options, &args));
-        copy_rows(args.output, r->output_shape, desc.output_strides_elements, t.output.host, false);
+        copy_rows(memory, args.output, r->output_shape, desc.output_strides_elements, t.output.host,
+                  false);
         t.expected = conv_reference_scatter(r);
         assert_close(t.output.host, t.expected, t.output.floats, "a far view");
         conv_trial_destroy(&t);

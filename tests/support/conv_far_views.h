@@ -8,4 +8,7 @@
  * every output. */
 void check_far_views(portmem_buffer buffer);
 
+/* The same for a buffer that is the host's `memory`, which is then read and written directly. */
+void check_far_views_in_host(portmem_buffer buffer, char *memory);
+
 #endif

@@ -1,0 +1,39 @@
+/* The cpu engine as it runs on other CPUs: the device is told to have other limits. */
+#include "api/context.h"
+#include "tests/support/conv_random.h"
+#include "tests/support/conv_trial.h"
+#include "tests/support/fixture.h"
+
+TestSuite(cpu_limits, .fini = close_test_context);
+
+static void pose_as_cpu(uint32_t vector_width, uint64_t local_bytes, uint32_t cores) {
+    portmem_device_info *info = &test_context()->device->info;
+    cr_assert_leq(local_bytes, info->shared_bytes_per_block);
+    info->kind = PORTMEM_DEVICE_CPU;
+    info->vector_width = vector_width;
+    info->shared_bytes_per_block = local_bytes;
+    info->multiprocessors = cores;
+}
+
+static void check_on_cpu(uint32_t vector_width, uint64_t local_bytes, uint32_t cores) {
+    pose_as_cpu(vector_width, local_bytes, cores);
+    portmem_conv_transpose_desc desc =
+        LAYER(by_scale(1, 0, 0) ? "1x40x2x2x9" : "2x150x3x5x35", by_scale(9, 21, 21), .kernel = 3,
+              .stride = 2, .padding = 1, .output_padding = 1);
+    check_every_candidate(&desc, 1);
+    for (int64_t family = 0; family < by_scale(2, 1, 8); family++)
+        check_random_family((uint64_t)(vector_width + family), by_scale(4, 20, 40),
+                            by_scale(40000, 3000000, 3000000));
+}
+
+Test(cpu_limits, vectors_of_4_and_16_kib) {
+    check_on_cpu(4, 16 << 10, 1);
+}
+
+Test(cpu_limits, vectors_of_8_and_many_cores) {
+    check_on_cpu(8, 32 << 10, 48);
+}
+
+Test(cpu_limits, vectors_of_16_and_32_kib) {
+    check_on_cpu(16, 32 << 10, 3);
+}

@@ -1,0 +1,16 @@
+opencl_tests = executable(
+  'opencl',
+  'context.c',
+  'cpu_limits.c',
+  'native.c',
+  dependencies: [test_support_dep, unit_test_dep],
+)
+test('opencl', opencl_tests, args: criterion_args, env: on_cpu, suite: 'opencl', timeout: 1800)
+test(
+  'cpu engine on other limits, large',
+  opencl_tests,
+  args: criterion_args + ['--filter', 'cpu_limits/*'],
+  env: on_cpu + {'PORTMEM_TEST_SCALE': 'large'},
+  suite: 'slow',
+  timeout: 3600,
+)
