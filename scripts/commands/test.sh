@@ -4,4 +4,9 @@
 source "$ROOT/scripts/setup.sh"
 
 build_with_tests
+if [[ $* == *slow* ]] && has_cuda_toolkit; then
+    # The GPU bundle's test runs its benchmark beside PyTorch.
+    need_torch
+    export TORCH_PYTHON
+fi
 meson test -C "$BUILD_DIR" --no-rebuild --print-errorlogs "$@"

@@ -1,21 +1,81 @@
 if not have_cuda_driver
-  test('cuda', find_program('sh'), args: ['-c', 'echo "$0"; exit 77', cuda_driver_advice])
+  test('cuda', skip, args: skip_args + cuda_driver_advice)
   subdir_done()
 endif
 
-test(
-  'cuda backend',
-  executable(
-    'test_backend',
+programs = {
+  'cuda backend': executable(
+    'cuda_backend',
     'rig.c',
     'test_compiler.c',
+    'test_devices.c',
     'test_driver.c',
     'test_failures.c',
     embed.process('planted.cl'),
     dependencies: [unit_test_dep, cuda_driver_dep],
   ),
-  env: cuda_driver_env,
-  depends: cuda_driver_targets,
-  suite: 'cuda',
-  timeout: 600,
-)
+  'cuda interop': executable(
+    'cuda_interop',
+    'test_interop.c',
+    dependencies: [public_test_dep, cuda_driver_dep],
+  ),
+  'cuda sparse views': executable(
+    'cuda_sparse',
+    'test_sparse.c',
+    dependencies: [test_support_dep, public_test_dep],
+  ),
+}
+foreach name, program : programs
+  test(
+    name,
+    program,
+    args: criterion_args,
+    env: cuda_driver_env,
+    depends: cuda_driver_targets,
+    suite: 'cuda',
+    timeout: 900,
+  )
+endforeach
+
+# Capabilities 9.0, 8.6, 7.5 and 6.1.
+foreach card : ['h100', 'rtx3090', 't4', 'gtx1080ti']
+  name = 'conformance, emulated ' + card
+  suite = card == 'h100' ? 'cuda' : 'slow'
+  if card == 'gtx1080ti' and '12' not in nvrtc_paths
+    advice = 'needs NVRTC 12: pip install nvidia-cuda-nvrtc-cu12'
+    test(name, skip, args: skip_args + advice, suite: suite)
+    continue
+  endif
+  test(
+    name,
+    conformance,
+    args: criterion_args,
+    env: cuda_driver_env + {'PORTMEM_EMULATE': card, 'PORTMEM_TEST_SCALE': 'small'},
+    depends: cuda_driver_targets,
+    suite: suite,
+    timeout: 3600,
+  )
+endforeach
+
+if not have_tools or run_command(python, '-c', 'import pytest', check: false).returncode() != 0
+  test('cuda tool', skip, args: skip_args + 'needs the portmem command, and pytest')
+  subdir_done()
+endif
+
+foreach name, suite : {'tool': 'cuda', 'bundle': 'slow'}
+  test(
+    'cuda ' + name,
+    python,
+    args: ['-Bm', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider', files(f'test_@name@.py')],
+    env: cuda_driver_env + {
+      'BUILD_DIR': meson.project_build_root(),
+      'DRIVER_DIR': cuda_driver_env['LD_LIBRARY_PATH'],
+      'HAS_OPENCL': have_opencl.to_int().to_string(),
+      'PORTMEM_TOOL': portmem_tool.full_path(),
+      'TOOLKIT': cuda_home,
+    },
+    depends: cuda_driver_targets + [portmem_tool, conformance, programs['cuda interop']],
+    suite: suite,
+    timeout: 3600,
+  )
+endforeach

@@ -1,0 +1,127 @@
+"""Transposed convolution on a CUDA device, beside cuDNN through PyTorch, in both layouts.
+
+portmem computes in f32, and cuDNN in f32 and in TF32. PyTorch runs in this process, since starting
+it for each figure would take longer than all of the figures.
+"""
+
+import argparse
+import contextlib
+import importlib
+import importlib.util
+import io
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from harness import (
+    HERE,
+    Layer,
+    Result,
+    geometric_mean,
+    layer_arguments,
+    mebibytes,
+    print_header,
+    print_row,
+    read_layers,
+    run_tool,
+)
+
+FORMAT_VERSION = 1
+LAYOUTS = ("channels-first", "channels-last")
+SIDES = ("portmem", "f32", "tf32")
+REPEAT = "--repeat=10"
+
+
+def run_peer(layer: Layer, device: str, *arguments: str) -> Result:
+    peer = importlib.import_module("torch_peer")
+    if device != "cpu":
+        peer.torch.cuda.set_device(device)
+    sys.argv[1:] = [json.dumps(layer), f"--device={device}", *arguments]
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            peer.main()
+    finally:
+        peer.torch.cuda.empty_cache()
+    return dict(json.loads(output.getvalue()))
+
+
+def attempt(run: Callable[[], Result]) -> Result:
+    """A layer that one side cannot run, as for want of memory, does not end the benchmark."""
+    try:
+        return run()
+    except Exception as error:
+        print(error, file=sys.stderr, flush=True)
+        return {"error": str(error)}
+
+
+def measure(layer: Layer, layout: str, device: str, peer_device: str) -> Result:
+    common = [f"--layout={layout}", REPEAT]
+    ours = ["bench", "conv-transpose", *layer_arguments(layer), f"--device={device}", *common]
+    theirs = [peer_device, *common]
+    sides = {"portmem": attempt(lambda: run_tool(*ours))}
+    if importlib.util.find_spec("torch"):
+        sides["f32"] = attempt(lambda: run_peer(layer, *theirs))
+        sides["tf32"] = attempt(lambda: run_peer(layer, *theirs, "--tf32"))
+    if sides["portmem"].get("device_name", "").endswith("(emulated)"):
+        for result in sides.values():
+            result.update(seconds=None, gflops=None)
+    return {"layer": layer["name"], "layout": layout, **sides}
+
+
+def print_figures(row: Result) -> None:
+    results = [row.get(side, {}) for side in SIDES]
+    times = [f"{r['seconds'] * 1e3:,.3f}" if r.get("seconds") else "-" for r in results]
+    peaks = [mebibytes(r["workspace_bytes"]) if "workspace_bytes" in r else "-" for r in results]
+    print_row(row["layer"], row["layout"], *times, *peaks)
+
+
+def summarise(rows: list[Result], layout: str, side: str) -> Result:
+    """How portmem compares with one side of cuDNN, over the layers that both have run."""
+    pairs = {
+        row["layer"]: (row["portmem"], row[side])
+        for row in rows
+        if row["layout"] == layout
+        and "seconds" in row["portmem"]
+        and "seconds" in row.get(side, {})
+    }
+    ratios = {name: b["seconds"] / a["seconds"] for name, (a, b) in pairs.items() if a["seconds"]}
+    return {
+        "layout": layout,
+        "math": side,
+        "layers": len(pairs),
+        "reference_speed_up": ratios.get("reference"),
+        "mean_speed_up": geometric_mean(ratios.values()) if ratios else None,
+        "most_workspace_bytes": [
+            max((pair[i].get("workspace_bytes", 0) for pair in pairs.values()), default=0)
+            for i in range(2)
+        ],
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("figures", type=Path, help="a JSON file, written again after each layer")
+    parser.add_argument("--layers", type=Path, default=HERE / "layers.csv")
+    parser.add_argument("--device", default="cuda:0")
+    parser.add_argument("--peer-device", help="PyTorch's; by default the same")
+    options = parser.parse_args()
+    names = ("portmem", "cuDNN f32", "cuDNN TF32")
+    titles = [f"{name}, {unit}" for unit in ("ms", "MiB beyond tensors") for name in names]
+    print_header("Layer", "Layout", *titles)
+    rows = []
+    for layer in read_layers(options.layers):
+        for layout in LAYOUTS:
+            rows.append(
+                measure(layer, layout, options.device, options.peer_device or options.device)
+            )
+            print_figures(rows[-1])
+        summaries = [summarise(rows, layout, side) for layout in LAYOUTS for side in SIDES[1:]]
+        figures = {"version": FORMAT_VERSION, "summaries": summaries, "rows": rows}
+        unfinished = options.figures.with_suffix(".unfinished")
+        unfinished.write_text(json.dumps(figures, indent=1) + "\n")
+        unfinished.replace(options.figures)
+
+
+if __name__ == "__main__":
+    main()
