@@ -1,5 +1,5 @@
 if not have_cuda_driver
-  test('cuda', skip, args: skip_args + cuda_driver_advice)
+  test('CUDA was left out', skip, args: skip_args + cuda_driver_advice, suite: 'cuda')
   subdir_done()
 endif
 

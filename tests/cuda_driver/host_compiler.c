@@ -19,7 +19,8 @@
  * no jump threading, the lanes of a warp pass the same copy of an access. */
 #define FLAGS                                                                                      \
     "-x c++ -std=gnu++17 -O2 -g1 -shared -fPIC -nostdlib -fvisibility=hidden -fno-exceptions "     \
-    "-fno-strict-aliasing -fno-thread-jumps -fno-stack-protector -Werror=attributes "              \
+    "-fno-strict-aliasing -fno-thread-jumps -fno-stack-protector -Wl,-Bsymbolic "                  \
+    "-Werror=attributes "                                                                          \
     "-fsanitize=thread --param=tsan-instrument-func-entry-exit=0"
 
 extern const char pm_source_prelude[];
@@ -30,6 +31,15 @@ static const char *machine_flags(void) {
         return "-mavx2 -mfma";
 #endif
     return "";
+}
+
+/* GCC spells this pragma its own way. Unless the short loops are unrolled, a thread's arrays stay
+ * in memory, and every use of them is checked. */
+static void write_source(FILE *file, const char *source) {
+    static const char pragma[] = "_Pragma(\"unroll\")";
+    for (const char *found; (found = strstr(source, pragma)); source = found + strlen(pragma))
+        fprintf(file, "%.*s_Pragma(\"GCC unroll 8\")", (int)(found - source), source);
+    fputs(source, file);
 }
 
 /* The caller frees it. */
@@ -48,7 +58,9 @@ static char *whole_text(const char *source, const char *options, int architectur
         const char *value = name[name_length] == '=' ? name + name_length + 1 : "1";
         fprintf(file, "#define %.*s %.*s\n", name_length, name, (int)strcspn(value, " "), value);
     }
-    fprintf(file, "#line 1 \"%s\"\n%s\nEMULATED_ENTRY(%s)\n", entry, source, entry);
+    fprintf(file, "#line 1 \"%s\"\n", entry);
+    write_source(file, source);
+    fprintf(file, "\nEMULATED_ENTRY(%s)\n", entry);
     fclose(file);
     return text;
 }
