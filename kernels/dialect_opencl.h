@@ -17,6 +17,7 @@
  * down the branches that the first one takes after the last barrier. */
 #define LAST_BARRIER() BARRIER()
 
-#define MAKE_FLOAT4(x, y, z, w) ((float4)(x, y, z, w))
+/* The conversion does nothing, but keeps Oclgrind from taking a store of this for uninitialised. */
+#define MAKE_FLOAT4(x, y, z, w) convert_float4((float4)(x, y, z, w))
 
 #define READ_ONLY(pointer) (*(pointer))

@@ -124,6 +124,9 @@ need_test_tools() {
     need_python_packages numpy pytest
     # Cards before capability 7.5 take NVRTC 12.
     ! has_cuda_toolkit || need_python_packages nvidia-cuda-nvrtc-cu12==12.9.86
+    # The tests of the simt kernels read their machine code, and run them under Oclgrind.
+    ! has_cuda_toolkit || need_python_packages nvidia-cuda-nvdisasm==13.2.51
+    need_packages oclgrind
 }
 
 # Everything, with warnings as errors, in $BUILD_DIR.

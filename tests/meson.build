@@ -44,3 +44,4 @@ endif
 subdir('cuda_driver')
 subdir('cuda')
 subdir('pool')
+subdir('simt')

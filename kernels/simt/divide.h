@@ -25,6 +25,13 @@ INLINE i32 take_digit(i32 *number, simt_divisor radix) {
     return whole - *number * radix.value;
 }
 
+/* For a constant, and numbers below 2^24 / value. Oclgrind cannot check the instruction that its
+ * compiler emits for a plain quotient and remainder of one number. */
+INLINE simt_divisor small_divisor(i32 value) {
+    simt_divisor divisor = {value, (u32)((1 << 24) / value + 1), 24};
+    return divisor;
+}
+
 /* The number of a block or a position, or an offset within one sample or within the weights. The
  * planner sets WIDE_INDICES where one of them may need more than 31 bits. */
 #if WIDE_INDICES

@@ -77,13 +77,15 @@ typedef struct simt_conv {
 #define SIMT_PACK_THREADS 64
 #define SIMT_PACK_SIDE 32
 
+/* A block's number holds, least first: its square of output channels, its input channel, its group
+ * and its square of taps. */
 typedef struct simt_pack {
-    i64 in_channels;
-    i64 out_channels;
-    i64 pitch;
     i64 taps;
-    i64 tap_squares;
-    i64 filter_squares;
+    simt_divisor channel_squares;
+    simt_divisor in_channels;
+    simt_divisor groups;
+    i32 out_channels;
+    i32 pitch;
 } simt_pack;
 
 /* Reduction adds slices of partial sums, each a packed tensor, and writes the output. */

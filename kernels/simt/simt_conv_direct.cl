@@ -6,8 +6,7 @@
 #include "kernels/simt/conv_store.h"
 
 #define RUN_INPUTS (ROWS + SHIFTS - 1)
-#define FILTER_FLOATS (TAPS * COLUMNS)
-#define STEP_FLOATS (DEPTH * FILTER_FLOATS)
+#define STEP_FLOATS (DEPTH * TAPS * COLUMNS)
 
 typedef struct run_cursor {
     GLOBAL const element *input;
@@ -53,7 +52,9 @@ INLINE void fetch_inputs(float *inputs, const simt_conv *p, run_cursor *cursor, 
 /* Element `index` of weights[channels][TAPS][COLUMNS]. */
 INLINE float load_weight(const simt_conv *p, GLOBAL const element *weight, int index, i32 channels,
                          i32 columns) {
-    int channel = index / FILTER_FLOATS, tap = index / COLUMNS % TAPS, column = index % COLUMNS;
+    i32 channel = index;
+    i32 column = take_digit(&channel, small_divisor(COLUMNS));
+    i32 tap = take_digit(&channel, small_divisor(TAPS));
     return load_element(weight + (channel * WEIGHT_CHANNEL_STRIDE(p) +
                                   tap * (index_t)p->weight_tap_stride +
                                   column * (index_t)p->digits[0].weight_stride),
@@ -72,7 +73,8 @@ INLINE void multiply_step(register_block *block, const float *inputs, const floa
     block_end_step(block);
 }
 
-/* Adds one tap of the walk, for `channels` input channels. */
+/* Adds one tap of the walk, for `channels` input channels. A run that meets only padding still
+ * helps to stage the weights. */
 INLINE void add_tap(register_block *block, const simt_conv *p, run_cursor *cursor,
                     GLOBAL const element *weight, i32 channels, i32 columns, SHARED float4 *stage) {
     float inputs[DEPTH * RUN_INPUTS], weights[STEP_FLOATS];
@@ -85,7 +87,7 @@ INLINE void add_tap(register_block *block, const simt_conv *p, run_cursor *curso
         weight += STAGED_CHANNELS * WEIGHT_CHANNEL_STRIDE(p);
         BARRIER();
         NO_UNROLL
-        for (int step = 0; step < steps; step++) {
+        for (int step = 0; step < steps && cursor->present; step++) {
             fetch_inputs(inputs, p, cursor, channels - step * DEPTH);
             read_fragment(weights, STEP_FLOATS, stage + step * (STEP_FLOATS / 4), 1);
             multiply_step(block, inputs, weights);
@@ -134,6 +136,8 @@ simt_conv_direct(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output)
     if (!STAGED_CHANNELS)
         share.group += take_wide_digit(&run, p->thread_groups);
     position place = find_position(p, run);
+    if (!STAGED_CHANNELS && place.sample >= (index_t)p->batch)
+        return;
     place.at[AXIS_W] *= ROWS;
 
     GLOBAL const element *input = OPERAND_AS(const element, input);

@@ -31,7 +31,8 @@ typedef struct planning {
 static void make_pack_step(const planning *plan, uint32_t from, uint32_t to, pm_step *step) {
     simt_pack pack = pm_simt_packing(plan->geometry);
     pm_step_init(step, &pm_simt_pack_weights, &pack, SIMT_PACK_THREADS,
-                 plan->geometry->groups * pack.filter_squares * pack.tap_squares);
+                 pm_ceil_div(pack.taps, SIMT_PACK_SIDE) * pack.groups.value *
+                     pack.in_channels.value * pack.channel_squares.value);
     step->shared_bytes = SIMT_PACK_SIDE * (SIMT_PACK_SIDE + 1) * sizeof(float);
     step->operands[0].slot = from;
     step->operands[1].slot = to;
@@ -253,8 +254,9 @@ void pm_simt_plan_conv_transpose(const pm_conv_problem *problem, const pm_reques
         .device = request->device,
         .has_prepared_weights = problem->has_prepared_weights,
         .workspace_limit_bytes = request->workspace_limit_bytes,
-        .packed_bytes = (uint64_t)(geometry->groups * pack.taps * pack.in_channels * pack.pitch) *
-                        sizeof(float),
+        .packed_bytes =
+            (uint64_t)(geometry->groups * pack.taps * geometry->in_channels * pack.pitch) *
+            sizeof(float),
         .output_elements = geometry->batch * geometry->groups * geometry->out_channels,
         .multiply_adds = pm_conv_multiply_adds(geometry),
     };

@@ -50,17 +50,16 @@ bool pm_simt_writes_channels(const conv_geometry *geometry) {
 }
 
 simt_pack pm_simt_packing(const conv_geometry *geometry) {
-    simt_pack pack = {.in_channels = geometry->in_channels,
-                      .out_channels = geometry->out_channels,
-                      .taps = geometry->filter_stride};
-    if (pm_simt_is_product(geometry)) {
-        pack.out_channels *= pack.taps;
-        pack.taps = 1;
-    }
-    pack.pitch = pm_round_up(pack.out_channels, 4);
-    pack.tap_squares = pm_ceil_div(pack.taps, SIMT_PACK_SIDE);
-    pack.filter_squares = pm_ceil_div(pack.in_channels * pack.pitch, SIMT_PACK_SIDE);
-    return pack;
+    int64_t folded_taps = pm_simt_is_product(geometry) ? geometry->filter_stride : 1;
+    int64_t out_channels = geometry->out_channels * folded_taps;
+    return (simt_pack){
+        .taps = geometry->filter_stride / folded_taps,
+        .channel_squares = pm_simt_divisor(pm_ceil_div(out_channels, SIMT_PACK_SIDE)),
+        .in_channels = pm_simt_divisor(geometry->in_channels),
+        .groups = pm_simt_divisor(geometry->groups),
+        .out_channels = (i32)out_channels,
+        .pitch = (i32)pm_round_up(out_channels, 4),
+    };
 }
 
 static void lay_out_weights(pm_simt_layer *layer, conv_geometry *geometry) {
@@ -71,13 +70,13 @@ static void lay_out_weights(pm_simt_layer *layer, conv_geometry *geometry) {
         return;
     simt_pack pack = pm_simt_packing(geometry);
     p->weight_channel_stride = pack.pitch;
-    p->weight_group_stride = pack.taps * pack.in_channels * pack.pitch;
+    p->weight_group_stride = pack.taps * geometry->in_channels * pack.pitch;
     layer->packed_weights = !pm_simt_is_product(geometry);
     if (!layer->packed_weights)
         return;
     geometry->filter_stride = 1;
     for (int a = 0; a < AXES; a++)
-        geometry->axes[a].weight_stride *= pack.in_channels * pack.pitch;
+        geometry->axes[a].weight_stride *= (int64_t)geometry->in_channels * pack.pitch;
 }
 
 /* The width's taps are compiled in, so they stay as they are, except for a single point. */

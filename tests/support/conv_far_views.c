@@ -44,9 +44,12 @@ void check_far_views_in_host(portmem_buffer buffer, char *memory) {
     uint64_t bytes;
     assert_ok(portmem_buffer_get_size(test_context(), buffer, &bytes));
     int64_t span = (int64_t)(bytes / sizeof(float)) - 2 * OUTPUT_START_FLOATS;
-    for (int axis = 0; axis < 4; axis++) {
+    for (int trial = 0; trial < 8; trial++) {
+        /* A thin layer and a thick one, which engines treat differently. */
+        int axis = trial % 4;
         portmem_conv_transpose_desc desc =
-            LAYER("2x3x2x2x18", 4, .kernel = 3, .stride = 2, .padding = 1, .output_padding = 1);
+            LAYER(trial < 4 ? "2x3x2x2x18" : "2x5x2x2x3", trial < 4 ? 4 : 20, .kernel = 3,
+                  .stride = 2, .padding = 1, .output_padding = 1);
         conv_trial t = conv_trial_create(&desc, true, (uint64_t)axis);
         const conv_reference *r = &t.reference;
         portmem_conv_transpose_args args = conv_trial_upload(&t);

@@ -30,7 +30,11 @@ guarded guarded_create(int64_t floats, int64_t misalignment) {
     guarded g = {.operand.offset_bytes = (uint64_t)before * sizeof(float),
                  .host = whole + before,
                  .floats = floats};
-    assert_ok(portmem_buffer_allocate(test_queue(), whole_bytes(&g), "test", &g.operand.buffer));
+    /* Oclgrind knows what is initialised only in a cl_mem that the host writes from its start. */
+    portmem_buffer_options options =
+        PORTMEM_BUFFER_OPTIONS(.flags = PORTMEM_BUFFER_DEDICATED, .tag = "test");
+    assert_ok(
+        portmem_buffer_allocate_with(test_queue(), whole_bytes(&g), &options, &g.operand.buffer));
     guarded_upload(&g);
     return g;
 }

@@ -1,0 +1,97 @@
+layers_csv = '-DLAYERS_CSV="@0@"'.format(meson.project_source_root() / 'benchmarks/layers.csv')
+simt_test_dep = declare_dependency(
+  sources: files('problems.c'),
+  compile_args: [layers_csv, '-DPM_HAVE_CUDA=@0@'.format(have_cuda.to_int())],
+  dependencies: [test_support_dep, unit_test_dep],
+)
+
+test(
+  'simt planner',
+  executable('test_planner', 'test_occupancy.c', 'test_planner.c', dependencies: simt_test_dep),
+  args: criterion_args,
+  suite: 'simt',
+  timeout: 600,
+)
+
+if have_cuda
+  # PyPI's nvidia-cuda-nvdisasm, where the toolkit has none.
+  nvidia_packages = run_command(
+    python, '-c', 'import nvidia; print(list(nvidia.__path__)[0])', check: false,
+  ).stdout().strip()
+  nvdisasm = find_program(
+    'nvdisasm', cuda_home / 'bin/nvdisasm', nvidia_packages / 'cu13/bin/nvdisasm', required: false,
+  )
+  test_machine_code = executable(
+    'test_machine_code',
+    'test_machine_code.c',
+    c_args: [
+      '-DNVDISASM="@0@"'.format(nvdisasm.found() ? nvdisasm.full_path() : ''),
+      '-DNVRTC_12="@0@"'.format(nvrtc_paths.get('12', '')),
+      '-DSCRATCH_FOLDER="@0@"'.format(meson.current_build_dir()),
+    ],
+    dependencies: simt_test_dep,
+  )
+  foreach name, suite : {'main_loop': 'simt', 'spills': 'slow'}
+    test(
+      'simt ' + name.replace('_', ' '),
+      test_machine_code,
+      args: criterion_args + ['--filter', name + '/*'],
+      env: test_env,
+      suite: suite,
+      timeout: 1800,
+    )
+  endforeach
+endif
+
+if have_cuda_driver
+  test(
+    'simt accesses',
+    executable('test_accesses', 'test_accesses.c', dependencies: [simt_test_dep, cuda_driver_dep]),
+    args: criterion_args,
+    env: cuda_driver_env,
+    depends: cuda_driver_targets,
+    suite: 'simt',
+    timeout: 600,
+  )
+endif
+
+if not have_opencl
+  subdir_done()
+endif
+
+# Nearly all of these tests' time is PoCL's compiler, which is three times as fast unoptimised.
+on_opencl = on_cpu + {'PORTMEM_TEST_ENGINE': 'simt'}
+unoptimised = {'POCL_EXTRA_BUILD_FLAGS': '-cl-opt-disable'}
+small = {'PORTMEM_TEST_SCALE': 'small'}
+test(
+  'simt conformance, small',
+  conformance,
+  args: criterion_args,
+  env: on_opencl + unoptimised + small,
+  suite: 'simt',
+  timeout: 1800,
+)
+test(
+  'simt conformance',
+  conformance,
+  args: criterion_args,
+  env: on_opencl + unoptimised,
+  suite: 'slow',
+  timeout: 3600,
+)
+
+# The large layers are left out: they write parts of buffers, which Oclgrind takes for uninitialised.
+oclgrind_limits = {
+  'default limits': [],
+  'least limits': ['--local-mem-size', '16384', '--max-wgsize', '64'],
+}
+foreach name, limits : oclgrind_limits
+  test(
+    'simt under Oclgrind, ' + name,
+    find_program('under_oclgrind.sh'),
+    args: limits + [conformance, '--filter', '!(conv_large/*)'] + criterion_args,
+    env: on_opencl + small,
+    suite: 'slow',
+    timeout: 3600,
+  )
+endforeach
