@@ -8,6 +8,8 @@ library_sources += files(
   'operands.c',
   'ops/conv_description.c',
   'ops/conv_transpose.c',
+  'ops/gemm.c',
+  'ops/gemm_description.c',
   'ops/plan.c',
   'ops/run.c',
   'queue.c',

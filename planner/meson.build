@@ -4,6 +4,8 @@ library_sources += files(
   'cpu/conv_cost.c',
   'cpu/conv_tiling.c',
   'cpu/conv_transpose.c',
+  'cpu/gemm.c',
+  'gemm.c',
   'occupancy.c',
   'schedule.c',
   'simt/conv_transpose.c',

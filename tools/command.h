@@ -20,5 +20,7 @@ typedef struct command {
 extern const command devices_command;
 extern const command run_conv_transpose_command;
 extern const command bench_conv_transpose_command;
+extern const command run_gemm_command;
+extern const command bench_gemm_command;
 
 #endif

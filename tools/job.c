@@ -64,6 +64,21 @@ exit_status job_allocate(job *j, uint64_t bytes, const char *tag, portmem_operan
     return EXIT_OK;
 }
 
+exit_status job_plan(job *j, portmem_status (*plan)(job *j, const void *desc), const void *desc) {
+    portmem_pool_stats pool = PORTMEM_POOL_STATS();
+    portmem_plan_info info = PORTMEM_PLAN_INFO();
+    TRY_LIBRARY(plan(j, desc));
+    TRY_LIBRARY(portmem_pool_get_stats(j->context, &pool));
+    TRY_LIBRARY(portmem_plan_get_info(j->plan, &info));
+    uint64_t room = pool.budget_bytes - pool.reserved_bytes;
+    if (info.workspace_bytes <= room)
+        return EXIT_OK;
+    portmem_plan_destroy(j->plan);
+    j->plan_options.workspace_policy = PORTMEM_WORKSPACE_LIMIT;
+    j->plan_options.workspace_limit_bytes = room;
+    return from_library(plan(j, desc));
+}
+
 static exit_status time_once(job *j, job_enqueue *enqueue, const void *operands, progress *line) {
     double started = seconds_now();
     TRY_LIBRARY(enqueue(j, operands, line));

@@ -41,6 +41,9 @@ void job_close(job *j);
 /* A buffer that lasts as long as the job. */
 exit_status job_allocate(job *j, uint64_t bytes, const char *tag, portmem_operand *operand);
 
+/* Sets `plan` through the operator's call, within what the buffers have left of the budget. */
+exit_status job_plan(job *j, portmem_status (*plan)(job *j, const void *desc), const void *desc);
+
 /* These set `seconds`: from one run, or from a warm-up and `repeat` runs (0: as time allows). */
 exit_status job_run(job *j, job_enqueue *enqueue, const void *operands);
 exit_status job_bench(job *j, job_enqueue *enqueue, const void *operands, int64_t repeat);

@@ -6,9 +6,8 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &devices_command,
-    &run_conv_transpose_command,
-    &bench_conv_transpose_command,
+    &devices_command,  &run_conv_transpose_command, &bench_conv_transpose_command,
+    &run_gemm_command, &bench_gemm_command,
 };
 
 static const char *full_name(const command *c) {

@@ -12,7 +12,10 @@
 #define EACH_OPTION(X)                                                                             \
     X(INPUT, "input", "FILE", "the input, as .npy: (N, Cin, D, H, W), or fewer axes")              \
     X(WEIGHT, "weight", "FILE", "the weights, as .npy: (Cin, Cout/groups, kD, kH, kW)")            \
-    X(BIAS, "bias", "FILE", "a value for each output channel, as .npy")                            \
+    X(A, "a", "FILE", "A, as .npy: (M, K), or (batch, M, K)")                                      \
+    X(B, "b", "FILE", "B, as .npy: (K, N), or (batch, K, N)")                                      \
+    X(C, "c", "FILE", "C, as .npy: (M, N), or (batch, M, N)")                                      \
+    X(BIAS, "bias", "FILE", "a value for each output channel or column, as .npy")                  \
     X(OUTPUT, "output", "FILE", "the .npy to write; an old one stays until the new is whole")      \
     X(INPUT_SHAPE, "input-shape", "SHAPE", "batch, channels and 1 to 3 sizes: 1x128x8x270x480")    \
     X(OUT_CHANNELS, "out-channels", "N", "output channels")                                        \
@@ -24,6 +27,14 @@
     X(OUTPUT_PADDING, "output-padding", "AXES", "outputs added at the far side (default 0)")       \
     X(DILATION, "dilation", "AXES", "the distance between taps (default 1)")                       \
     X(GROUPS, "groups", "N", "groups of channels (default 1)")                                     \
+    X(M, "m", "M", "rows of A and of the product")                                                 \
+    X(N, "n", "N", "columns of B and of the product")                                              \
+    X(K, "k", "K", "columns of A and rows of B")                                                   \
+    X(BATCH, "batch", "N", "products in a batch (default 1)")                                      \
+    X(ALPHA, "alpha", "X", "the factor of A B (default 1)")                                        \
+    X(BETA, "beta", "X", "the factor of C (default 0)")                                            \
+    X(TRANSPOSE_A, "transpose-a", NULL, "A is stored as (K, M)")                                   \
+    X(TRANSPOSE_B, "transpose-b", NULL, "B is stored as (N, K)")                                   \
     X(LAYOUT, "layout", "L", "on the device: channels-first (default) or channels-last")           \
     X(ACTIVATION, "activation", "A", "none (default) or relu, after the bias")                     \
     X(DTYPE, "dtype", "T", "the type to compute in: f32, f64, f16 or bf16")                        \
@@ -34,6 +45,7 @@
     X(TILE, "tile", "NAME", "one of the planner's candidates, instead of its choice")              \
     X(MATH, "math", "M", "exact (default), or allow tf32, winograd, or both (fast)")               \
     X(REPEAT, "repeat", "N", "timed runs, after one warm-up (default: up to 20 in two seconds)")   \
+    X(SWEEP, "sweep", NULL, "also time the plans of smaller workspace limits, from 0 up")          \
     X(JSON, "json", NULL, "print one JSON object and nothing else, also on failure")               \
     X(HELP, "help", NULL, "print this help")
 

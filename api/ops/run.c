@@ -28,7 +28,7 @@ portmem_status pm_plan_check(const portmem_plan *plan, const pm_operator *operat
 static portmem_status check_written_slot(const portmem_context *context, const pm_run *run,
                                          uint32_t written) {
     for (uint32_t slot = 0; slot < PM_MAX_SLOTS; slot++)
-        if (slot != written)
+        if (slot != written && (slot != run->in_place_slot || written != run->output_slot))
             PM_TRY(
                 pm_operands_check_disjoint(context, &run->operands[written], &run->operands[slot]));
     return PORTMEM_OK;
@@ -44,7 +44,11 @@ static portmem_status report_progress(portmem_queue *queue, const pm_run *run, d
 static portmem_status launch_step(portmem_queue *queue, const pm_step *step, pm_kernel *kernel,
                                   const pm_run *run, bool reports_progress) {
     pm_device *device = queue->context->device;
-    pm_launch launch = {.shared_bytes = step->shared_bytes, .parameters = step->parameters};
+    int64_t parameters[PM_COUNT(step->parameters)];
+    memcpy(parameters, step->parameters, step->variant.program->parameter_bytes);
+    if (run->scalars)
+        memcpy(parameters, run->scalars, run->scalar_bytes);
+    pm_launch launch = {.shared_bytes = step->shared_bytes, .parameters = parameters};
     for (uint32_t i = 0; i < step->variant.program->operand_count; i++) {
         launch.operands[i] = run->operands[step->operands[i].slot].address;
         launch.operands[i].offset_bytes += step->operands[i].offset_bytes;

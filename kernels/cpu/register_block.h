@@ -30,18 +30,22 @@
 #define PANEL GLOBAL
 #endif
 
+#ifndef INPUTS
+#define INPUTS SHARED
+#endif
+
 #if ALONG_CHANNELS
 #define LOAD_INPUT(pointer) ((vec)(*(pointer)))
 #define LOAD_WEIGHT(pointer) VEC_AT(PANEL, pointer)
 #else
-#define LOAD_INPUT(pointer) VEC_AT(SHARED, pointer)
+#define LOAD_INPUT(pointer) VEC_AT(INPUTS, pointer)
 #define LOAD_WEIGHT(pointer) ((vec)(*(pointer)))
 #endif
 
 /* Adds `depth` input channels to the sums. Slot s reads its first at inputs[starts[s]], and each
  * later one `input_pitch` further on. The panel is [depth][FOLD_TAPS][PANEL_CHANNELS]. */
-INLINE void multiply_block(vec *sums, SHARED const float *inputs, const i64 *starts,
-                           i64 input_pitch, PANEL const float *panel, i32 depth) {
+INLINE void multiply_block(vec *sums, INPUTS const real *inputs, const i64 *starts, i64 input_pitch,
+                           PANEL const real *panel, i32 depth) {
     NO_UNROLL
     for (i32 left = depth; left > 0; left--) {
         UNROLL

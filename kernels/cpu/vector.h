@@ -1,13 +1,14 @@
-/* The device's native vector of LANES floats, and ways to move such vectors about. */
+/* The device's native vector of LANES reals, and ways to move such vectors about. */
 #ifndef PM_KERNELS_CPU_VECTOR_H
 #define PM_KERNELS_CPU_VECTOR_H
 
 #include "kernels/dialect.h"
+#include "kernels/real.h"
 
 #define PASTE_NOW(a, b) a##b
 #define PASTE(a, b) PASTE_NOW(a, b)
 
-typedef PASTE(float, LANES) vec;
+typedef PASTE(REAL, LANES) vec;
 
 /* Unlike vloadn, these give one instruction on every driver. */
 typedef vec unaligned_vec __attribute__((aligned(4)));
@@ -22,7 +23,7 @@ typedef float4 unaligned_quad __attribute__((aligned(4)));
 #define PREFETCH(pointer)
 #endif
 
-#define MAX_INTERLEAVED 8
+#define MAX_INTERLEAVED 16
 
 /* Deals the lanes of `count` vectors out in turn. `count` is a power of two. */
 INLINE void interleave(vec *vectors, const int count) {

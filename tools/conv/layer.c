@@ -68,6 +68,10 @@ exit_status layer_read(const options *given, layer *l) {
     return layer_read_geometry(given, l);
 }
 
+static portmem_status plan_layer(job *j, const void *desc) {
+    return portmem_conv_transpose_plan(j->context, desc, &j->plan_options, &j->plan);
+}
+
 exit_status layer_prepare(layer *l, job *j) {
     l->args = PORTMEM_CONV_TRANSPOSE_ARGS();
     TRY(job_allocate(j, l->sizes.input_bytes, "input", &l->args.input));
@@ -75,21 +79,7 @@ exit_status layer_prepare(layer *l, job *j) {
     if (l->has_bias)
         TRY(job_allocate(j, l->sizes.bias_bytes, "bias", &l->args.bias));
     TRY(job_allocate(j, l->sizes.output_bytes, "output", &l->args.output));
-
-    /* A default workspace must not be what breaks the budget. */
-    portmem_pool_stats pool = PORTMEM_POOL_STATS();
-    portmem_plan_info info = PORTMEM_PLAN_INFO();
-    TRY_LIBRARY(portmem_conv_transpose_plan(j->context, &l->desc, &j->plan_options, &j->plan));
-    TRY_LIBRARY(portmem_pool_get_stats(j->context, &pool));
-    TRY_LIBRARY(portmem_plan_get_info(j->plan, &info));
-    uint64_t room = pool.budget_bytes - pool.reserved_bytes;
-    if (info.workspace_bytes <= room)
-        return EXIT_OK;
-    portmem_plan_destroy(j->plan);
-    j->plan_options.workspace_policy = PORTMEM_WORKSPACE_LIMIT;
-    j->plan_options.workspace_limit_bytes = room;
-    return from_library(
-        portmem_conv_transpose_plan(j->context, &l->desc, &j->plan_options, &j->plan));
+    return job_plan(j, plan_layer, &l->desc);
 }
 
 portmem_status layer_enqueue(const job *j, const void *prepared, progress *line) {

@@ -11,6 +11,7 @@
 #include <portmem/conv_transpose.h>
 #include <portmem/core.h>
 #include <portmem/device.h>
+#include <portmem/gemm.h>
 #include <portmem/plan.h>
 #include <portmem/pool.h>
 

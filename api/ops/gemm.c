@@ -1,0 +1,125 @@
+/* The public calls of the matrix product. */
+#include "api/context.h"
+#include "api/ops/gemm_description.h"
+#include "api/ops/plan.h"
+#include "api/structs.h"
+
+#include <string.h>
+
+/* What a run is given. */
+typedef struct call {
+    double alpha;
+    double beta;
+    portmem_gemm_args args;
+} call;
+
+static portmem_status plan_product(const void *product, const pm_request *request,
+                                   pm_candidates *candidates) {
+    const pm_gemm_problem *problem = &((const pm_gemm_product *)product)->problem;
+    if (problem->element_bytes == sizeof(double) && !request->device->has_f64)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the operands are f64, which %s lacks",
+                       request->device->name);
+    return pm_plan_gemm(problem, request, candidates);
+}
+
+static const pm_operator gemm = {
+    .name = "a matrix product",
+    .problem_bytes = sizeof(pm_gemm_product),
+    .plan = plan_product,
+};
+
+portmem_status portmem_gemm_get_sizes(const portmem_gemm_desc *desc, portmem_gemm_sizes *sizes) {
+    pm_gemm_product product;
+    PM_TRY(pm_gemm_product_read(desc, &product));
+    portmem_gemm_sizes found = {
+        .a_bytes = (uint64_t)pm_view_span_bytes(&product.a),
+        .b_bytes = (uint64_t)pm_view_span_bytes(&product.b),
+        .c_bytes = (uint64_t)pm_view_span_bytes(&product.c),
+        .bias_bytes = (uint64_t)pm_view_span_bytes(&product.bias),
+        .d_bytes = (uint64_t)pm_view_span_bytes(&product.d),
+    };
+    return PM_STRUCT_WRITE(sizes, &found);
+}
+
+portmem_status portmem_gemm_plan(portmem_context *context, const portmem_gemm_desc *desc,
+                                 const portmem_plan_options *options, portmem_plan **plan) {
+    PM_REQUIRE(plan);
+    *plan = NULL;
+    pm_gemm_product product;
+    PM_TRY(pm_gemm_product_read(desc, &product));
+    return pm_plan_create(context, &gemm, &product, options, plan);
+}
+
+static gemm_scalar to_scalar(double value, const pm_gemm_problem *problem) {
+    gemm_scalar scalar = {.bits = 0};
+    if (problem->element_bytes == sizeof(double))
+        memcpy(&scalar, &value, sizeof value);
+    else
+        scalar.value = (float)value;
+    return scalar;
+}
+
+static portmem_status resolve_operands(const portmem_plan *plan, const portmem_gemm_args *args,
+                                       bool reads_c, pm_operand *operands) {
+    const pm_gemm_product *product = (const pm_gemm_product *)plan->problem;
+    portmem_context *context = plan->context;
+    PM_TRY(pm_operand_resolve(context, "a", args->a, product->a, &operands[PM_SLOT_GEMM_A]));
+    PM_TRY(pm_operand_resolve(context, "b", args->b, product->b, &operands[PM_SLOT_GEMM_B]));
+    if (reads_c)
+        PM_TRY(pm_operand_resolve(context, "c", args->c, product->c, &operands[PM_SLOT_GEMM_C]));
+    if (args->bias.buffer)
+        PM_TRY(pm_operand_resolve(context, "bias", args->bias, product->bias,
+                                  &operands[PM_SLOT_GEMM_BIAS]));
+    return pm_operand_resolve(context, "d", args->d, product->d, &operands[PM_SLOT_GEMM_D]);
+}
+
+static bool is_in_place(const portmem_plan *plan, const pm_operand *operands) {
+    const gemm_geometry *g = &((const pm_gemm_product *)plan->problem)->problem.geometry;
+    pm_address c = operands[PM_SLOT_GEMM_C].address, d = operands[PM_SLOT_GEMM_D].address;
+    return (c.memory == d.memory || plan->context->device->backend->has_flat_addresses) &&
+           c.memory + c.offset_bytes == d.memory + d.offset_bytes &&
+           memcmp(&g->c, &g->d, sizeof g->c) == 0;
+}
+
+static portmem_status run_product(const portmem_plan *plan, portmem_queue *queue,
+                                  const void *checked_call) {
+    const call *given = checked_call;
+    const pm_gemm_problem *problem = &((const pm_gemm_product *)plan->problem)->problem;
+    gemm_scalars scalars = {to_scalar(problem->geometry.k > 0 ? given->alpha : 0, problem),
+                            to_scalar(given->beta, problem)};
+    pm_run run = {
+        .output_slot = PM_SLOT_GEMM_D,
+        .workspace = given->args.workspace,
+        .progress = given->args.progress,
+        .progress_user_data = given->args.progress_user_data,
+        .scalars = &scalars,
+        .scalar_bytes = sizeof scalars,
+    };
+    bool is_f64 = problem->element_bytes == sizeof(double);
+    PM_TRY(resolve_operands(plan, &given->args, is_f64 ? given->beta != 0 : scalars.beta.value != 0,
+                            run.operands));
+    if (is_in_place(plan, run.operands))
+        run.in_place_slot = PM_SLOT_GEMM_C;
+    return pm_plan_run(plan, queue, &run);
+}
+
+portmem_status portmem_gemm_run(const portmem_plan *plan, portmem_queue *queue, double alpha,
+                                double beta, const portmem_gemm_args *args) {
+    PM_TRY(pm_plan_check(plan, &gemm, queue));
+    PM_REQUIRE(args);
+    call given = {.alpha = alpha, .beta = beta};
+    PM_TRY(PM_STRUCT_READ(&given.args, args));
+    return run_product(plan, queue, &given);
+}
+
+portmem_status portmem_gemm(portmem_queue *queue, const portmem_gemm_desc *desc,
+                            const portmem_plan_options *options, double alpha, double beta,
+                            const portmem_gemm_args *args) {
+    PM_REQUIRE(args);
+    pm_gemm_product product;
+    call given = {.alpha = alpha, .beta = beta};
+    PM_TRY(pm_gemm_product_read(desc, &product));
+    PM_TRY(PM_STRUCT_READ(&given.args, args));
+    return pm_plan_and_run(queue, &gemm, &product, options, given.args.workspace, run_product,
+                           &given);
+}

@@ -1,0 +1,95 @@
+/* Brings parts of A and B into the order in which the register block reads them. */
+#ifndef PM_KERNELS_CPU_GEMM_PACK_H
+#define PM_KERNELS_CPU_GEMM_PACK_H
+
+#include "kernels/cpu/gemm_block.h"
+#include "kernels/cpu/gemm_parameters.h"
+
+/* One line more than a panel fills, so that the rows of neighbouring panels take other cache sets.
+ */
+INLINE i32 panel_pitch(i32 depth) {
+    return depth * PANEL_CHANNELS + CPU_GEMM_LINE_BYTES / (i32)sizeof(real);
+}
+
+/* Where a column starts in the panels, which are [column / PANEL_CHANNELS][depth][PANEL_CHANNELS].
+ */
+INLINE i32 column_start(i32 column, i32 depth) {
+    return (u32)column / PANEL_CHANNELS * panel_pitch(depth) + (u32)column % PANEL_CHANNELS;
+}
+
+INLINE void copy_rows(PANEL real *panels, GLOBAL const real *b, i64 pitch, i32 depth, i32 columns) {
+    NO_UNROLL
+    for (i32 k = 0; k < depth; k++, b += pitch) {
+        NO_UNROLL
+        for (i32 j = 0; j < columns; j += LANES)
+            VEC_AT(PANEL, panels + column_start(j, depth) + k * PANEL_CHANNELS) =
+                VEC_AT(GLOBAL, b + j);
+    }
+}
+
+/* Turns squares of LANES columns. The last square overlaps the one before, to save a tail. */
+INLINE void turn_columns(PANEL real *panels, GLOBAL const real *b, i64 pitch, i32 depth,
+                         i32 columns) {
+    NO_UNROLL
+    for (i32 j = 0; j < columns; j += LANES) {
+        NO_UNROLL
+        for (i32 next = 0; next < depth; next += LANES) {
+            i32 k = min(next, depth - LANES);
+            vec square[LANES];
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                square[i] = VEC_AT(GLOBAL, b + (j + i) * pitch + k);
+            interleave(square, LANES);
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                VEC_AT(PANEL, panels + column_start(j, depth) + (k + i) * PANEL_CHANNELS) =
+                    square[i];
+        }
+    }
+}
+
+/* Columns that fill up the last panel are zero, since stale ones could be slow subnormals. */
+INLINE void pack_panels(const cpu_gemm_parameters *p, PANEL real *panels, GLOBAL const real *b,
+                        i32 depth, i32 columns) {
+    gemm_strides strides = p->geometry.b;
+    i32 whole = p->is_b_along_k && depth < LANES ? 0 : columns / LANES * LANES;
+    if (p->is_b_along_k)
+        turn_columns(panels, b, strides.column, depth, whole);
+    else
+        copy_rows(panels, b, strides.row, depth, whole);
+    NO_UNROLL
+    for (i32 j = whole; j < columns || j % PANEL_CHANNELS != 0; j += LANES) {
+        PANEL real *to = panels + column_start(j, depth);
+        NO_UNROLL
+        for (i32 k = 0; k < depth; k++, to += PANEL_CHANNELS) {
+            VEC_AT(PANEL, to) = 0;
+            NO_UNROLL
+            for (i32 i = 0; i < min(LANES, columns - j); i++)
+                to[i] = b[k * strides.row + (j + i) * strides.column];
+        }
+    }
+}
+
+/* For an A whose rows are neighbours: stages them as [row / BLOCK_SLOTS][depth][BLOCK_SLOTS]. */
+INLINE void stage_strips(SHARED real *strips, GLOBAL const real *a, i64 pitch, i32 depth,
+                         i32 rows) {
+    NO_UNROLL
+    for (i32 k = 0; k < depth; k++, a += pitch, strips += BLOCK_SLOTS) {
+        i32 row = 0;
+        NO_UNROLL
+        for (; row + BLOCK_SLOTS <= rows; row += BLOCK_SLOTS) {
+            real strip[BLOCK_SLOTS];
+            UNROLL
+            for (int s = 0; s < BLOCK_SLOTS; s++)
+                strip[s] = a[row + s];
+            UNROLL
+            for (int s = 0; s < BLOCK_SLOTS; s++)
+                strips[row * depth + s] = strip[s];
+        }
+        NO_UNROLL
+        for (int s = 0; row + s < rows; s++)
+            strips[row * depth + s] = a[row + s];
+    }
+}
+
+#endif

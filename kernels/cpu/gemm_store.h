@@ -1,0 +1,54 @@
+/* Takes a tile's sums from local memory to D. A long sum gets there in parts: the first starts from
+ * beta times C, later ones from D, and the last adds the bias and activates. */
+#ifndef PM_KERNELS_CPU_GEMM_STORE_H
+#define PM_KERNELS_CPU_GEMM_STORE_H
+
+#include "kernels/cpu/gemm_parameters.h"
+#include "kernels/cpu/vector.h"
+#include "kernels/gemm_tile.h"
+
+typedef struct gemm_part {
+    bool is_first;
+    bool is_last;
+} gemm_part;
+
+INLINE SHARED char *first_line(SHARED float4 *memory) {
+    return (SHARED char *)memory + -(size_t)memory % CPU_GEMM_LINE_BYTES;
+}
+
+/* D's columns are neighbours, and so C's are. */
+INLINE void store_vector(const gemm_geometry *g, const gemm_outputs *outputs, gemm_part part,
+                         i32 row, i32 column, vec sums) {
+    GLOBAL real *d = outputs->d + row * g->d.row + column;
+    vec value = g->scalars.alpha.value * sums;
+    if (!part.is_first)
+        value += VEC_AT(GLOBAL, d);
+    else if (outputs->c)
+        value += g->scalars.beta.value * VEC_AT(GLOBAL, outputs->c + row * g->c.row + column);
+    if (part.is_last && outputs->bias)
+        value += g->bias.column ? VEC_AT(GLOBAL, outputs->bias + column) : (vec)outputs->bias[row];
+    if (part.is_last && g->relu)
+        value = value < (vec)0 ? (vec)0 : value;
+    VEC_AT(GLOBAL, d) = value;
+}
+
+INLINE bool stores_vectors(const gemm_geometry *g) {
+    return g->d.column == 1 && g->c.column == 1;
+}
+
+INLINE void store_row(const gemm_geometry *g, const gemm_outputs *outputs, gemm_part part, i32 row,
+                      i32 column, SHARED const real *sums, i32 count) {
+    i32 i = 0;
+    NO_UNROLL
+    for (; stores_vectors(g) && i + LANES <= count; i += LANES)
+        store_vector(g, outputs, part, row, column + i, VEC_AT(SHARED, sums + i));
+    NO_UNROLL
+    for (; i < count; i++) {
+        GLOBAL real *d = outputs->d + offset_in(g->d, 0, row, column + i);
+        real value = g->scalars.alpha.value * sums[i];
+        value = part.is_first ? add_c(g, outputs, row, column + i, value) : value + *d;
+        *d = part.is_last ? activate(g, outputs, row, column + i, value) : value;
+    }
+}
+
+#endif

@@ -1,0 +1,21 @@
+/* Adds the slices of a product, always in one order, then C and the bias, and writes D. The sums
+ * already hold alpha. With one slice they may be D itself. */
+#include "kernels/gemm_tile.h"
+
+KERNEL(GEMM_FINISH_THREADS, 1)
+gemm_finish(OPERAND(sums), OPERAND(c), OPERAND(bias), OPERAND(d), i64 first_block,
+            const gemm_finish_parameters p SHARED_MEMORY_ARGUMENT) {
+    const gemm_geometry *g = &p.geometry;
+    i64 element = (first_block + BLOCK_INDEX) * GEMM_FINISH_THREADS + THREAD_INDEX;
+    if (first_block < 0 || element >= g->batch * g->m * g->n)
+        return;
+    i64 line = element / g->n;
+    gemm_corner at = {line / g->m, 0, line % g->m, element % g->n};
+    GLOBAL const real *sums =
+        OPERAND_AS(const real, sums) + offset_in(p.sums, at.batch, at.row, at.column);
+    real sum = 0;
+    for (int slice = 0; slice < (i32)g->slices; slice++)
+        sum += sums[slice * g->slice_stride];
+    gemm_outputs outputs = AIM_OUTPUTS(g, at);
+    *outputs.d = activate(g, &outputs, 0, 0, add_c(g, &outputs, 0, 0, sum));
+}

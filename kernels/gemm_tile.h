@@ -1,0 +1,101 @@
+/* What every engine's block does alike: it finds its tile of a product, and finishes outputs. */
+#ifndef PM_KERNELS_GEMM_TILE_H
+#define PM_KERNELS_GEMM_TILE_H
+
+#include "kernels/dialect.h"
+#include "kernels/gemm_geometry.h"
+
+/* Neighbouring blocks go down this many tiles before they move right, and so share their inputs. */
+#define BAND_TILES 8
+
+#define GEMM_OPERANDS OPERAND(a), OPERAND(b), OPERAND(c), OPERAND(bias), OPERAND(d)
+
+/* Where a tile starts in the product. */
+typedef struct gemm_corner {
+    i64 batch;
+    i64 slice;
+    i64 row;
+    i64 column;
+} gemm_corner;
+
+/* These point at a corner. C is absent if beta is 0. */
+typedef struct gemm_outputs {
+    GLOBAL const real *c;
+    GLOBAL const real *bias;
+    GLOBAL real *d;
+} gemm_outputs;
+
+INLINE i64 smaller(i64 a, i64 b) {
+    return a < b ? a : b;
+}
+
+INLINE i64 offset_in(gemm_strides strides, i64 batch, i64 row, i64 column) {
+    return batch * strides.batch + row * strides.row + column * strides.column;
+}
+
+INLINE gemm_corner find_corner(const gemm_geometry *g, i64 block) {
+    i64 tiles = g->row_tiles * g->column_tiles, layer = block / tiles, tile = block - layer * tiles;
+    i64 first_row = tile / (BAND_TILES * g->column_tiles) * BAND_TILES;
+    i64 in_band = tile - first_row * g->column_tiles;
+    i64 band_rows = smaller(BAND_TILES, g->row_tiles - first_row), column = in_band / band_rows;
+    gemm_corner corner;
+    corner.batch = layer / g->slices;
+    corner.slice = layer - corner.batch * g->slices;
+    corner.row = (first_row + in_band - column * band_rows) * g->tile_rows;
+    corner.column = column * g->tile_columns;
+    return corner;
+}
+
+INLINE i32 count_rows(const gemm_geometry *g, gemm_corner corner) {
+    return (i32)smaller(g->tile_rows, g->m - corner.row);
+}
+
+INLINE i32 count_columns(const gemm_geometry *g, gemm_corner corner) {
+    return (i32)smaller(g->tile_columns, g->n - corner.column);
+}
+
+/* The terms of the slice's sums. With an alpha of 0, A and B are not to be read. */
+INLINE i64 count_terms(const gemm_geometry *g, gemm_corner corner) {
+    if (g->scalars.alpha.value == 0)
+        return 0;
+    return smaller(g->slice_depth, g->k - corner.slice * g->slice_depth);
+}
+
+INLINE i64 a_corner_offset(const gemm_geometry *g, gemm_corner corner) {
+    return offset_in(g->a, corner.batch, corner.row, corner.slice * g->slice_depth);
+}
+
+INLINE i64 b_corner_offset(const gemm_geometry *g, gemm_corner corner) {
+    return offset_in(g->b, corner.batch, corner.slice * g->slice_depth, corner.column);
+}
+
+INLINE gemm_outputs aim_outputs(const gemm_geometry *g, gemm_corner at, GLOBAL const real *c,
+                                GLOBAL const real *bias, GLOBAL real *d) {
+    gemm_outputs outputs;
+    outputs.c = c ? c + offset_in(g->c, at.batch, at.row, at.column) : c;
+    outputs.bias = bias ? bias + offset_in(g->bias, 0, at.row, at.column) : bias;
+    outputs.d = d + offset_in(g->d, at.batch, at.row, at.column) + at.slice * g->slice_stride;
+    return outputs;
+}
+
+/* For a kernel with GEMM_OPERANDS. */
+#define AIM_OUTPUTS(g, corner)                                                                     \
+    aim_outputs(g, corner, OPTIONAL_OPERAND_AS(const real, c),                                     \
+                OPTIONAL_OPERAND_AS(const real, bias), OPERAND_AS(real, d))
+
+INLINE real add_c(const gemm_geometry *g, const gemm_outputs *outputs, i32 row, i32 column,
+                  real value) {
+    if (outputs->c)
+        value += g->scalars.beta.value * outputs->c[offset_in(g->c, 0, row, column)];
+    return value;
+}
+
+/* A NaN stays a NaN. */
+INLINE real activate(const gemm_geometry *g, const gemm_outputs *outputs, i32 row, i32 column,
+                     real value) {
+    if (outputs->bias)
+        value += outputs->bias[offset_in(g->bias, 0, row, column)];
+    return g->relu && value < 0 ? 0 : value;
+}
+
+#endif

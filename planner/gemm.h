@@ -1,0 +1,57 @@
+/* Plans matrix products, and holds what the engines' planners share. */
+#ifndef PM_PLANNER_GEMM_H
+#define PM_PLANNER_GEMM_H
+
+#include "kernels/gemm_geometry.h"
+#include "planner/schedule.h"
+
+enum {
+    PM_SLOT_GEMM_A = PM_SLOT_FIRST_OPERAND,
+    PM_SLOT_GEMM_B,
+    PM_SLOT_GEMM_C,
+    PM_SLOT_GEMM_BIAS,
+    PM_SLOT_GEMM_D,
+    PM_SLOT_GEMM_ABSENT /* stays empty */
+};
+
+/* A checked description. Its geometry is not yet divided into tiles. */
+typedef struct pm_gemm_problem {
+    gemm_geometry geometry;
+    int32_t element_bytes;
+    bool is_swapped; /* the geometry's A is the caller's B, and the other way round */
+} pm_gemm_problem;
+
+/* Gives at least one candidate of portmem's own engines, or fails. An empty D has no blocks. */
+portmem_status pm_plan_gemm(const pm_gemm_problem *problem, const pm_request *request,
+                            pm_candidates *candidates);
+
+/* The same product, as D' = B' A'. */
+pm_gemm_problem pm_gemm_transposed(const pm_gemm_problem *problem);
+
+/* Whether to read A's rows, or B's columns, as runs of neighbouring terms. */
+bool pm_gemm_is_a_along_k(const gemm_geometry *geometry);
+bool pm_gemm_is_b_along_k(const gemm_geometry *geometry);
+
+/* Divides it into tiles, and into at most `slices` slices, of a multiple of `depth` terms. */
+void pm_gemm_divide(gemm_geometry *geometry, int64_t tile_rows, int64_t tile_columns,
+                    int64_t slices, int64_t depth);
+int64_t pm_gemm_blocks(const gemm_geometry *geometry);
+
+/* The workspace of a divided problem's slices. */
+uint64_t pm_gemm_slices_bytes(const pm_gemm_problem *problem);
+
+/* The most slices that a workspace holds; at least 1. */
+int64_t pm_gemm_most_slices(const pm_gemm_problem *problem, uint64_t workspace_bytes);
+
+/* Starts a schedule for a divided problem, with a main step of `program`, and then the step that
+ * adds its slices, if it has several. `parameters` start with room for the geometry. The tile is
+ * named `name`, and then by its direction and slices. */
+pm_step *pm_gemm_start_schedule(pm_schedule *schedule, const pm_gemm_problem *problem,
+                                const char *name, const pm_program *program, void *parameters,
+                                uint32_t threads);
+
+/* A step that reads the sums of a divided problem from a slot, and writes D. */
+void pm_gemm_add_finish_step(pm_schedule *schedule, const pm_gemm_problem *problem,
+                             uint32_t sums_slot, gemm_strides sums);
+
+#endif

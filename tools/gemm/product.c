@@ -1,0 +1,55 @@
+#include "tools/gemm/product.h"
+
+#include "tools/dtype.h"
+
+exit_status product_read_form(const options *given, product *p) {
+    static const char *const activations[] = {"none", "relu", NULL};
+    portmem_gemm_desc *desc = &p->desc;
+    desc->transpose_a = given->text[OPTION_TRANSPOSE_A] != NULL;
+    desc->transpose_b = given->text[OPTION_TRANSPOSE_B] != NULL;
+    TRY(option_choice(given, OPTION_ACTIVATION, activations, &desc->activation));
+    TRY(option_choice(given, OPTION_DTYPE, dtype_names, &desc->a_type));
+    desc->b_type = desc->c_type = desc->bias_type = desc->d_type = desc->a_type;
+
+    p->sizes = PORTMEM_GEMM_SIZES();
+    portmem_status status = portmem_gemm_get_sizes(desc, &p->sizes);
+    if (status == PORTMEM_ERROR_UNSUPPORTED)
+        return BAD_INPUT("cannot multiply in %s; --dtype f32 converts", dtype_names[desc->a_type]);
+    return from_library(status);
+}
+
+exit_status product_read(const options *given, product *p) {
+    *p = (product){.desc = PORTMEM_GEMM_DESC(.batching = PORTMEM_BATCHING_PACKED, .batch = 1),
+                   .alpha = 1};
+    TRY(option_require(given, OPTION_M));
+    TRY(option_require(given, OPTION_N));
+    TRY(option_require(given, OPTION_K));
+    TRY(option_integer(given, OPTION_M, 0, &p->desc.m));
+    TRY(option_integer(given, OPTION_N, 0, &p->desc.n));
+    TRY(option_integer(given, OPTION_K, 0, &p->desc.k));
+    TRY(option_integer(given, OPTION_BATCH, 0, &p->desc.batch));
+    return product_read_form(given, p);
+}
+
+static portmem_status plan_product(job *j, const void *desc) {
+    return portmem_gemm_plan(j->context, desc, &j->plan_options, &j->plan);
+}
+
+exit_status product_prepare(product *p, job *j) {
+    p->args = PORTMEM_GEMM_ARGS();
+    TRY(job_allocate(j, p->sizes.a_bytes, "a", &p->args.a));
+    TRY(job_allocate(j, p->sizes.b_bytes, "b", &p->args.b));
+    if (p->has_bias)
+        TRY(job_allocate(j, p->sizes.bias_bytes, "bias", &p->args.bias));
+    TRY(job_allocate(j, p->sizes.d_bytes, "d", &p->args.d));
+    p->args.c = p->args.d;
+    return job_plan(j, plan_product, &p->desc);
+}
+
+portmem_status product_enqueue(const job *j, const void *prepared, progress *line) {
+    const product *p = prepared;
+    portmem_gemm_args args = p->args;
+    args.progress = line ? progress_show : NULL;
+    args.progress_user_data = line;
+    return portmem_gemm_run(j->plan, j->queue, p->alpha, p->beta, &args);
+}

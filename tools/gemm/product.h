@@ -1,0 +1,31 @@
+/* A matrix product as the command line describes it. Its matrices are packed and row-major. */
+#ifndef TOOLS_GEMM_PRODUCT_H
+#define TOOLS_GEMM_PRODUCT_H
+
+#include "tools/job.h"
+
+#define PRODUCT_SHAPE_OPTIONS OPTION_M, OPTION_N, OPTION_K, OPTION_BATCH
+#define PRODUCT_FORM_OPTIONS OPTION_TRANSPOSE_A, OPTION_TRANSPOSE_B, OPTION_ACTIVATION
+
+typedef struct product {
+    portmem_gemm_desc desc;
+    portmem_gemm_sizes sizes;
+    double alpha;
+    double beta;
+    bool has_bias;
+    portmem_gemm_args args;
+} product;
+
+/* Completes a product that has its sizes, batch and A's type, and checks it. */
+exit_status product_read_form(const options *given, product *p);
+
+/* A whole product from options alone. */
+exit_status product_read(const options *given, product *p);
+
+/* Allocates its matrices and plans it. C shares D's buffer. */
+exit_status product_prepare(product *p, job *j);
+
+/* A job_enqueue for a prepared product. */
+portmem_status product_enqueue(const job *j, const void *prepared, progress *line);
+
+#endif
