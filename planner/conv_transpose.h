@@ -16,6 +16,7 @@ enum {
 /* A checked description. One of lower rank has outer axes of size 1. */
 typedef struct pm_conv_problem {
     conv_geometry geometry;
+    int spatial_rank;
     /* If set, the layout of the prepared weights must not depend on batch, extents, activation or
      * workspace limit. */
     bool has_prepared_weights;

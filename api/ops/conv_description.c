@@ -209,7 +209,7 @@ portmem_status pm_conv_layer_read(const portmem_conv_transpose_desc *desc, pm_co
     PM_TRY(check_counts(&given));
     PM_TRY(check_choices(&given));
 
-    *layer = (pm_conv_layer){.spatial_rank = rank};
+    *layer = (pm_conv_layer){.problem.spatial_rank = rank};
     layer->problem.has_prepared_weights = given.weight_format == PORTMEM_WEIGHTS_PREPARED;
     layer->problem.has_channels_last_output = given.output_layout == PORTMEM_LAYOUT_CHANNELS_LAST;
     conv_geometry *geometry = &layer->problem.geometry;

@@ -9,7 +9,6 @@
 
 typedef struct pm_conv_layer {
     pm_conv_problem problem;
-    int spatial_rank;
     pm_view input;
     pm_view weight; /* plain */
     pm_view bias;

@@ -35,8 +35,9 @@ portmem_status portmem_conv_transpose_get_sizes(const portmem_conv_transpose_des
         .output_bytes = (uint64_t)pm_view_span_bytes(&layer.output),
         .column_buffer_bytes = column_buffer_bytes(&layer),
     };
-    for (int i = 0; i < layer.spatial_rank; i++)
-        found.output_size[i] = layer.problem.geometry.axes[AXES - layer.spatial_rank + i].output;
+    int rank = layer.problem.spatial_rank;
+    for (int i = 0; i < rank; i++)
+        found.output_size[i] = layer.problem.geometry.axes[AXES - rank + i].output;
     return PM_STRUCT_WRITE(sizes, &found);
 }
 

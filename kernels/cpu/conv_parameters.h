@@ -63,9 +63,13 @@ typedef struct cpu_conv_tap {
 #define CPU_CACHE_LINE_BYTES 64
 #define CPU_CACHE_LINE_FLOATS 16
 
-/* The pitch of a staged channel: an odd number of cache lines, so that channels spread over the
- * cache's sets, with room for the last vector to run over. */
-#define CPU_CHANNEL_PITCH(floats, slot_positions)                                                  \
+/* Channels are staged in bundles, whose members lie side by side. Where inputs are broadcast, a
+ * bundle fills a cache line, which then serves many steps of the inner loop. */
+#define CPU_BUNDLE_CHANNELS(along_channels) ((along_channels) ? CPU_CACHE_LINE_FLOATS : 1)
+
+/* The floats of a bundle: an odd number of cache lines, so that bundles spread over the cache's
+ * sets, with room for the last vector to run over. */
+#define CPU_BUNDLE_PITCH(floats, slot_positions)                                                   \
     ((((floats) + (slot_positions) + CPU_CACHE_LINE_FLOATS - 2) / CPU_CACHE_LINE_FLOATS | 1) *     \
      CPU_CACHE_LINE_FLOATS)
 

@@ -6,47 +6,57 @@
 
 #define STAGE_PREFETCH_CHANNELS 2
 
-/* One row of `width` positions, of several channels. */
-INLINE void gather_row(SHARED float *to, i32 to_pitch, GLOBAL const float *from, i64 channel_stride,
-                       i64 width_stride, i32 channels, i32 width) {
-    i32 quad_channels = channel_stride == 1 ? channels & ~3 : 0, quad_width = width & ~3;
-    NO_UNROLL
-    for (i32 c = 0; c < quad_channels; c += 4) {
+/* Copies a matrix with any strides into rows that lie `to_pitch` apart. */
+INLINE void gather_matrix(SHARED float *to, i32 to_pitch, GLOBAL const float *from, i64 row_stride,
+                          i64 column_stride, i32 rows, i32 columns) {
+    if (column_stride == 1) {
         NO_UNROLL
-        for (i32 w = 0; w < quad_width; w += 4)
-            transpose_quads(to + c * to_pitch + w, to_pitch, from + c + w * width_stride,
-                            width_stride);
+        for (i32 r = 0; r < rows; r++)
+            copy_in(to + r * to_pitch, from + r * row_stride, columns);
+        return;
+    }
+    i32 quad_rows = row_stride == 1 ? rows & ~3 : 0, quad_columns = columns & ~3;
+    NO_UNROLL
+    for (i32 r = 0; r < quad_rows; r += 4) {
+        NO_UNROLL
+        for (i32 c = 0; c < quad_columns; c += 4)
+            transpose_quads(to + r * to_pitch + c, to_pitch, from + r + c * column_stride,
+                            column_stride);
     }
     NO_UNROLL
-    for (i32 c = quad_width == width ? quad_channels : 0; c < channels; c++) {
+    for (i32 r = quad_columns == columns ? quad_rows : 0; r < rows; r++) {
         NO_UNROLL
-        for (i32 w = c < quad_channels ? quad_width : 0; w < width; w++)
-            to[c * to_pitch + w] = from[c * channel_stride + w * width_stride];
+        for (i32 c = r < quad_rows ? quad_columns : 0; c < columns; c++)
+            to[r * to_pitch + c] = from[r * row_stride + c * column_stride];
     }
 }
 
-/* Copies a box of `count` inputs: of one channel if its rows are contiguous, else of `channels`. */
+/* One row of `width` positions, of several channels. */
+INLINE void copy_row(const conv_geometry *g, const conv_tile *tile, SHARED float *to,
+                     GLOBAL const float *from, i32 channels, i32 width) {
+    i64 width_stride = g->axes[AXIS_W].input_stride, channel_stride = g->input_channel_stride;
+    if (ALONG_CHANNELS) {
+        gather_matrix(to, BUNDLE_CHANNELS, from, width_stride, channel_stride, width, channels);
+        return;
+    }
+    NO_UNROLL
+    for (i32 w = 0; w < width && width_stride == 1; w += CPU_CACHE_LINE_FLOATS)
+        PREFETCH(from + STAGE_PREFETCH_CHANNELS * channel_stride + w);
+    gather_matrix(to, tile->bundle_pitch, from, channel_stride, width_stride, channels, width);
+}
+
 INLINE void copy_box(const conv_geometry *g, const conv_tile *tile, SHARED float *to,
                      GLOBAL const float *from, const i32 *count, i32 channels) {
-    i64 width_stride = g->axes[AXIS_W].input_stride;
     NO_UNROLL
     for (i32 n = 0; n < tile->samples; n++) {
         NO_UNROLL
         for (i32 d = 0; d < count[AXIS_D]; d++) {
-            SHARED float *row = to + n * tile->sample_pitch + d * tile->pitch[AXIS_D];
+            i32 row = n * tile->sample_pitch + d * tile->pitch[AXIS_D];
             GLOBAL const float *source =
                 from + n * g->input_batch_stride + d * g->axes[AXIS_D].input_stride;
             NO_UNROLL
             for (i32 h = 0; h < count[AXIS_H]; h++) {
-                if (width_stride == 1) {
-                    NO_UNROLL
-                    for (i32 w = 0; w < count[AXIS_W]; w += CPU_CACHE_LINE_FLOATS)
-                        PREFETCH(source + STAGE_PREFETCH_CHANNELS * g->input_channel_stride + w);
-                    copy_in(row, source, count[AXIS_W]);
-                } else {
-                    gather_row(row, tile->channel_pitch, source, g->input_channel_stride,
-                               width_stride, channels, count[AXIS_W]);
-                }
+                copy_row(g, tile, to + row * BUNDLE_CHANNELS, source, channels, count[AXIS_W]);
                 row += tile->pitch[AXIS_H];
                 source += g->axes[AXIS_H].input_stride;
             }
@@ -69,20 +79,29 @@ INLINE void stage_input(const conv_geometry *g, const conv_tile *tile, const con
         from += first * g->axes[a].input_stride;
         to += min(first - corner, tile->staged[a]) * tile->pitch[a];
     }
-    /* The spare floats after a channel are cleared too: a stray denormal there would be slow. */
-    i32 first_cleared = is_inside ? tile->samples * tile->sample_pitch / LANES * LANES : 0;
-    i32 together = g->axes[AXIS_W].input_stride == 1 ? 1 : CPU_CACHE_LINE_FLOATS;
+    /* Rows with no gap between them, on either side, are copied as one. */
+    if (count[AXIS_W] == tile->staged[AXIS_W] &&
+        g->axes[AXIS_H].input_stride == count[AXIS_W] * g->axes[AXIS_W].input_stride) {
+        count[AXIS_W] *= is_outside ? 0 : count[AXIS_H];
+        count[AXIS_H] = 1;
+    }
+    /* The spare floats after a bundle are cleared too: a stray denormal there would be slow. */
+    i32 first_cleared =
+        is_inside ? tile->samples * tile->sample_pitch * BUNDLE_CHANNELS / LANES * LANES : 0;
+    bool has_rows = !ALONG_CHANNELS && g->axes[AXIS_W].input_stride == 1;
+    i32 together = has_rows ? 1 : CPU_CACHE_LINE_FLOATS;
     NO_UNROLL
     for (i32 c = 0; c < chunk->channels; c += together) {
         i32 channels = min(together, chunk->channels - c);
+        SHARED float *bundles = staged + c / BUNDLE_CHANNELS * tile->bundle_pitch;
         NO_UNROLL
-        for (i32 cleared = c; cleared < c + channels; cleared++) {
+        for (i32 bundle = 0; bundle * BUNDLE_CHANNELS < channels; bundle++) {
             NO_UNROLL
-            for (i32 i = first_cleared; i < tile->channel_pitch; i += LANES)
-                VEC_AT(SHARED, staged + cleared * tile->channel_pitch + i) = 0;
+            for (i32 i = first_cleared; i < tile->bundle_pitch; i += LANES)
+                VEC_AT(SHARED, bundles + bundle * tile->bundle_pitch + i) = 0;
         }
         if (!is_outside)
-            copy_box(g, tile, staged + c * tile->channel_pitch + to,
+            copy_box(g, tile, bundles + to * BUNDLE_CHANNELS,
                      input + from + c * g->input_channel_stride, count, channels);
     }
 }

@@ -5,7 +5,10 @@
 #include "kernels/cpu/conv_parameters.h"
 #include "kernels/cpu/register_block.h"
 
-/* The staged input is [channel][sample][D][H][W], with its halo, so a tap is a fixed distance. */
+#define BUNDLE_CHANNELS POSITION_FLOATS
+
+/* The staged input is [bundle][sample][D][H][W][channel of the bundle], with its halo, so a tap
+ * is a fixed distance. All pitches but the bundle's count positions. */
 typedef struct conv_tile {
     i64 first_sample;
     i32 group;
@@ -15,7 +18,7 @@ typedef struct conv_tile {
     i32 staged[AXES]; /* the size with its halo */
     i32 pitch[AXES];
     i32 sample_pitch;
-    i32 channel_pitch;
+    i32 bundle_pitch;
 } conv_tile;
 
 /* A part of the sum that fits local memory: some input channels and some taps. Mostly all. */
@@ -45,6 +48,10 @@ INLINE i32 shift_of(const conv_axis *axis, i32 tap) {
 #define FOLDED_TAPS(a) ((a) == AXIS_W ? FOLD_TAPS - 1 : 0)
 
 INLINE void locate_tile(const cpu_conv_parameters *p, i64 number, conv_tile *tile) {
+    /* Depth runs fastest: its halo is the largest, and is then still in the last cache. */
+    tile->origin[AXIS_D] = (i32)take_digit(&number, p->axes[AXIS_D].tiles);
+    tile->origin[AXIS_W] = (i32)take_digit(&number, p->axes[AXIS_W].tiles);
+    tile->origin[AXIS_H] = (i32)take_digit(&number, p->axes[AXIS_H].tiles);
     i32 pitch = 1;
     UNROLL
     for (int a = AXIS_W; a >= AXIS_D; a--) {
@@ -54,7 +61,7 @@ INLINE void locate_tile(const cpu_conv_parameters *p, i64 number, conv_tile *til
         i32 halo = axis->chunk_taps == axis->taps
                        ? shift_of(shape, 0) - shift_of(shape, axis->taps - 1 + FOLDED_TAPS(a))
                        : (reach + shape->stride - 1) / shape->stride;
-        tile->origin[a] = (i32)take_digit(&number, axis->tiles) * axis->tile;
+        tile->origin[a] *= axis->tile;
         tile->size[a] = min(axis->tile, axis->positions - tile->origin[a]);
         tile->staged[a] = tile->size[a] + halo;
         tile->pitch[a] = pitch;
@@ -64,7 +71,7 @@ INLINE void locate_tile(const cpu_conv_parameters *p, i64 number, conv_tile *til
     tile->samples = (i32)min((i64)p->tile_samples, p->geometry.batch - tile->first_sample);
     tile->group = (i32)number;
     tile->sample_pitch = pitch;
-    tile->channel_pitch = CPU_CHANNEL_PITCH(pitch * tile->samples, SLOT_POSITIONS);
+    tile->bundle_pitch = CPU_BUNDLE_PITCH(pitch * tile->samples * BUNDLE_CHANNELS, SLOT_POSITIONS);
 }
 
 INLINE void locate_chunk(const cpu_conv_parameters *p, i64 number, conv_chunk *chunk) {

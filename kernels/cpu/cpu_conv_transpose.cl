@@ -33,15 +33,29 @@ INLINE bool meets_input(SHARED const cpu_conv_tap *tap, SHARED const cpu_conv_sl
     return meets;
 }
 
+INLINE void multiply_tap(vec *sums, SHARED const float *inputs, const i64 *starts, i32 bundle_pitch,
+                         PANEL const float *panel, i32 channels) {
+#if ALONG_CHANNELS
+    NO_UNROLL
+    for (i32 left = channels; left > 0; left -= BUNDLE_CHANNELS) {
+        multiply_block(sums, inputs, starts, 1, panel, min(left, BUNDLE_CHANNELS));
+        inputs += bundle_pitch;
+        panel += BUNDLE_CHANNELS * PANEL_ROW_FLOATS;
+    }
+#else
+    multiply_block(sums, inputs, starts, bundle_pitch, panel, channels);
+#endif
+}
+
 /* Sums one block over the listed taps, into `totals`. The registers start afresh every
  * `taps_per_sum` taps, which keeps the rounding error of a long sum small. */
 INLINE void sum_block(const conv_scratch *scratch, SHARED const cpu_conv_slot *slots, i32 tap_count,
-                      i32 taps_per_sum, i32 channel_pitch, PANEL const float *panel, i32 channels,
+                      i32 taps_per_sum, i32 bundle_pitch, PANEL const float *panel, i32 channels,
                       bool is_first, SHARED vec *totals) {
     i64 starts[BLOCK_SLOTS];
     UNROLL
     for (int s = 0; s < BLOCK_SLOTS; s++)
-        starts[s] = slots[s].start;
+        starts[s] = slots[s].start * BUNDLE_CHANNELS;
     i32 t = 0;
     NO_UNROLL
     do {
@@ -53,8 +67,8 @@ INLINE void sum_block(const conv_scratch *scratch, SHARED const cpu_conv_slot *s
         for (i32 end = min(t + taps_per_sum, tap_count); t < end; t++) {
             SHARED const cpu_conv_tap *tap = &scratch->taps[t];
             if (meets_input(tap, slots))
-                multiply_block(sums, scratch->staged + tap->start, starts, channel_pitch,
-                               panel + tap->panel_offset, channels);
+                multiply_tap(sums, scratch->staged + tap->start * BUNDLE_CHANNELS, starts,
+                             bundle_pitch, panel + tap->panel_offset, channels);
         }
         if (!is_first) {
             UNROLL
@@ -122,7 +136,7 @@ cpu_conv_transpose(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(outpu
                 SHARED const cpu_conv_slot *slots = scratch.slots + block * BLOCK_SLOTS;
                 if (is_last)
                     prefetch_outputs(g, &column, &destination, slots);
-                sum_block(&scratch, slots, tap_count, p->taps_per_sum, tile.channel_pitch, panel,
+                sum_block(&scratch, slots, tap_count, p->taps_per_sum, tile.bundle_pitch, panel,
                           chunk.channels, chunk_number == 0, totals);
                 if (is_last)
                     store_block(g, &tile, &column, &destination, slots, totals);

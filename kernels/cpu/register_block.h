@@ -24,6 +24,11 @@
 #define FOLD_PHASE(tap) (FOLD_REACH(tap) % FOLD_PHASES)
 #define FOLD_LAG(tap) (FOLD_REACH(tap) / FOLD_PHASES)
 
+/* Between the inputs of neighbouring positions. */
+#ifndef POSITION_FLOATS
+#define POSITION_FLOATS 1
+#endif
+
 #if PACKS_LOCALLY
 #define PANEL SHARED
 #else
@@ -42,6 +47,27 @@
 #define LOAD_WEIGHT(pointer) ((vec)(*(pointer)))
 #endif
 
+/* The taps of one lag, which all read the same inputs. The smaller operand stays in registers while
+ * the larger passes through. */
+INLINE void multiply_lag(vec *sums, SHARED const float *inputs, const i64 *starts,
+                         PANEL const float *panel, const int lag) {
+    const int together = BLOCK_SLOTS <= BLOCK_CHANNELS * FOLD_PHASES ? BLOCK_SLOTS : 1;
+    UNROLL
+    for (int first = 0; first < BLOCK_SLOTS; first += together) {
+        UNROLL
+        for (int column = 0; column < FOLD_TAPS * BLOCK_CHANNELS; column++) {
+            const int tap = column / BLOCK_CHANNELS, c = column % BLOCK_CHANNELS;
+            UNROLL
+            for (int s = first; s < first + together; s++)
+                if (FOLD_LAG(tap) == lag)
+                    sums[SUM_INDEX(s, c, FOLD_PHASE(tap))] +=
+                        LOAD_INPUT(inputs + starts[s]) *
+                        LOAD_WEIGHT(panel + column * SLOT_CHANNELS);
+        }
+    }
+    KEEP_ORDER();
+}
+
 /* Adds `depth` input channels to the sums. Slot s reads its first at inputs[starts[s]], and each
  * later one `input_pitch` further on. The panel is [depth][FOLD_TAPS][PANEL_CHANNELS]. */
 INLINE void multiply_block(vec *sums, INPUTS const real *inputs, const i64 *starts, i64 input_pitch,
@@ -49,16 +75,10 @@ INLINE void multiply_block(vec *sums, INPUTS const real *inputs, const i64 *star
     NO_UNROLL
     for (i32 left = depth; left > 0; left--) {
         UNROLL
-        for (int tap = 0; tap < FOLD_TAPS; tap++) {
-            UNROLL
-            for (int c = 0; c < BLOCK_CHANNELS; c++) {
-                vec weight = LOAD_WEIGHT(panel + tap * PANEL_CHANNELS + c * SLOT_CHANNELS);
-                UNROLL
-                for (int s = 0; s < BLOCK_SLOTS; s++)
-                    sums[SUM_INDEX(s, c, FOLD_PHASE(tap))] +=
-                        LOAD_INPUT(inputs + starts[s] - FOLD_LAG(tap)) * weight;
-            }
-        }
+        for (int tap = 0; tap < FOLD_TAPS; tap++)
+            if (tap == 0 || FOLD_LAG(tap) != FOLD_LAG(tap - 1))
+                multiply_lag(sums, inputs - FOLD_LAG(tap) * POSITION_FLOATS, starts, panel,
+                             FOLD_LAG(tap));
         inputs += input_pitch;
         panel += FOLD_TAPS * PANEL_CHANNELS;
     }

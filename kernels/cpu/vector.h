@@ -16,11 +16,15 @@ typedef float4 unaligned_quad __attribute__((aligned(4)));
 #define VEC_AT(space, pointer) (*(space unaligned_vec *)(pointer))
 #define QUAD_AT(space, pointer) (*(space unaligned_quad *)(pointer))
 
-/* OpenCL's own prefetch() does nothing on CPUs. */
+/* Two hints, for compilers that target the CPU directly. OpenCL's own prefetch() does nothing
+ * there. KEEP_ORDER stops loads from being hoisted over it, where their values would spill others.
+ */
 #if defined(__x86_64__) || defined(__aarch64__)
 #define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer), 0, 2)
+#define KEEP_ORDER() __asm__ volatile("" ::: "memory")
 #else
 #define PREFETCH(pointer)
+#define KEEP_ORDER()
 #endif
 
 #define MAX_INTERLEAVED 16

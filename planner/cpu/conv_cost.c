@@ -1,24 +1,30 @@
 /* The cost model of the cpu engine's convolution. It only has to rank tilings.
  *
- * The unit is the time in which a core issues one vector multiply-add. */
+ * Scalar costs are in cycles. Vector costs are in multiply-adds, of which a core is taken to issue
+ * two in a cycle, or one of 16 lanes. */
 #include "base/arithmetic.h"
 #include "planner/cpu/conv_tiling.h"
 
 #include <math.h>
 
-#define FMA_LATENCY 8.0      /* fewer independent sums than this leave the units idle */
-#define LOAD_COST 0.12       /* of a load that hides behind the arithmetic */
-#define L2_VECTOR_COST 3.0   /* of a vector that streams from the second cache */
-#define FAR_VECTOR_COST 10.0 /* of one from the last cache or from memory */
+#define FMA_LATENCY 8.0    /* fewer independent sums than this leave the units idle */
+#define LOAD_COST 0.25     /* of a load that hides behind the arithmetic */
+#define L2_VECTOR_COST 3.0 /* of a vector that streams from the second cache */
+#define FAR_FLOAT_COST 0.7 /* of a float from the last cache or from memory */
 #define FIRST_CACHE_BYTES 24576.0
 #define TAP_COST 20.0 /* entering and leaving the inner loop */
 #define SUM_COST 4.0  /* moving one of a block's sums through local memory */
-#define SCALAR_MOVE_COST 1.3
-#define ROW_COST 14.0     /* starting a copy */
-#define FAR_ROW_COST 60.0 /* one that the prefetcher has not seen coming */
-#define SLOT_COST 30.0    /* laying a slot */
+#define SCALAR_MOVE_COST 1.2
+#define SCALAR_STORE_COST 2.5 /* of an output, whose line other channels compete for */
+#define ROW_COST 14.0         /* starting a copy */
+#define FAR_ROW_COST 60.0     /* one that the prefetcher has not seen coming */
+#define SLOT_COST 30.0        /* laying a slot */
 #define COLUMN_COST 250.0
 #define TASK_COST 1500.0
+
+static double vector_cycles(const pm_cpu_block *block) {
+    return block->lanes == 16 ? 1 : 0.5;
+}
 
 /* One input channel of one tap, for one block. */
 static double step_cost(const pm_cpu_tiling *tiling, double staged_bytes) {
@@ -35,8 +41,8 @@ static double step_cost(const pm_cpu_tiling *tiling, double staged_bytes) {
                       : staged_bytes > FIRST_CACHE_BYTES ? block->slots + !is_aligned
                                                          : 0;
     double arithmetic = products * fmax(1, FMA_LATENCY / pm_cpu_block_vectors(block));
-    return fmax(arithmetic, fmax(loads, streamed * L2_VECTOR_COST)) +
-           LOAD_COST * (loads + streamed);
+    return vector_cycles(block) * (fmax(arithmetic, fmax(loads, streamed * L2_VECTOR_COST)) +
+                                   LOAD_COST * (loads + 2 * streamed));
 }
 
 static double store_cost(const pm_cpu_tiling *tiling) {
@@ -47,7 +53,8 @@ static double store_cost(const pm_cpu_tiling *tiling) {
     bool is_contiguous = block->along_channels
                              ? g->output_channel_stride == 1 && g->out_channels >= block->lanes
                              : width->output_stride == 1 && width->stride == block->fold_phases;
-    double moves = vectors * (is_contiguous ? SUM_COST : block->lanes * SCALAR_MOVE_COST);
+    double moves = vectors * (is_contiguous ? SUM_COST * vector_cycles(block)
+                                            : block->lanes * SCALAR_STORE_COST);
     int64_t tile_width = tiling->parameters.axes[AXIS_W].tile;
     if (block->along_channels || (is_contiguous && tile_width % block->lanes == 0))
         return moves;
@@ -63,10 +70,15 @@ static double stage_cost(const pm_cpu_tiling *tiling, const double size[AXES], d
         read[a] = fmin(size[a] + (double)tiling->halo[a], g->axes[a].input);
     double planes = samples * read[AXIS_D], rows = planes * read[AXIS_H];
     double floats = rows * read[AXIS_W];
-    double cost = floats / tiling->block.lanes * FAR_VECTOR_COST;
-    if (g->axes[AXIS_W].input_stride != 1)
-        return cost + floats * SCALAR_MOVE_COST / 2 + rows * ROW_COST / 4;
+    double cost = floats * FAR_FLOAT_COST;
+    bool along_channels = tiling->block.along_channels;
+    if ((along_channels ? g->input_channel_stride : g->axes[AXIS_W].input_stride) != 1)
+        cost += floats * SCALAR_MOVE_COST / 2;
+    if (along_channels || g->axes[AXIS_W].input_stride != 1)
+        return cost + rows * ROW_COST / 4;
     bool has_whole_rows = tiling->parameters.axes[AXIS_W].tiles == 1;
+    if (has_whole_rows && tiling->halo[AXIS_W] == 0)
+        rows = planes;
     return cost + rows * ROW_COST + (has_whole_rows ? planes : rows) * FAR_ROW_COST;
 }
 
@@ -123,13 +135,15 @@ void pm_cpu_weigh_tiling(pm_cpu_tiling *tiling, const double live_taps[AXES], ui
     double block_taps = blocks * p->panels * count_taps(tiling, live_taps);
     double row_floats = block->fold_taps * pm_cpu_panel_channels(block);
     double weights = all_taps * in_channels * p->panels * row_floats;
-    double weight_cost = FAR_VECTOR_COST / block->lanes;
+    double weight_cost = FAR_FLOAT_COST;
     if (tiling->packs_locally)
         weight_cost += SCALAR_MOVE_COST + ROW_COST * columns / p->panels / all_taps / row_floats;
 
     double work =
         block_taps * (in_channels * step_cost(tiling, p->slots_at) + channel_chunks * TAP_COST) +
-        blocks * columns * (chunks * pm_cpu_block_vectors(block) * SUM_COST + store_cost(tiling)) +
+        blocks * columns *
+            (chunks * pm_cpu_block_vectors(block) * SUM_COST * vector_cycles(block) +
+             store_cost(tiling)) +
         tasks * in_channels * chunks / channel_chunks * stage_cost(tiling, size, p->tile_samples) +
         tiles * (weights * weight_cost + columns * chunks * COLUMN_COST) +
         blocks * ranges * block->slots * SLOT_COST + tasks * TASK_COST;

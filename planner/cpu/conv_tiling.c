@@ -67,7 +67,10 @@ static void describe_axes(pm_cpu_tiling *tiling) {
 /* Derives the halo, the taps of a column and the count of chunks from the chunk's size. */
 static void set_chunk(pm_cpu_tiling *tiling, int64_t channels) {
     cpu_conv_parameters *p = &tiling->parameters;
-    p->chunk_channels = (i32)even_part(p->geometry.in_channels, channels);
+    int64_t bundle = CPU_BUNDLE_CHANNELS(tiling->block.along_channels);
+    int64_t even = even_part(p->geometry.in_channels, channels);
+    p->chunk_channels =
+        (i32)(even < p->geometry.in_channels && even > bundle ? pm_round_up(even, bundle) : even);
     p->chunks = pm_ceil_div(p->geometry.in_channels, p->chunk_channels);
     tiling->column_taps = 1;
     for (int a = 0; a < AXES; a++) {
@@ -123,8 +126,9 @@ static bool lay_out(search *s) {
     int64_t panel_floats =
         tiling->column_taps * p->chunk_channels * block->fold_taps * pm_cpu_panel_channels(block);
 
-    int64_t slots_at =
-        CPU_CHANNEL_PITCH(staged, pm_cpu_slot_positions(block)) * p->chunk_channels * floats;
+    int64_t bundle = CPU_BUNDLE_CHANNELS(block->along_channels);
+    int64_t slots_at = CPU_BUNDLE_PITCH(staged * bundle, pm_cpu_slot_positions(block)) *
+                       pm_ceil_div(p->chunk_channels, bundle) * floats;
     int64_t taps_at = slots_at + blocks * block->slots * (int64_t)sizeof(cpu_conv_slot);
     int64_t sums_at =
         pm_round_up(taps_at + tiling->column_taps * (int64_t)sizeof(cpu_conv_tap), line);

@@ -15,7 +15,7 @@ typedef struct pm_cpu_tiling {
     int64_t tasks;
     int64_t local_bytes;
     double issued_multiply_adds;
-    double cost; /* in vector multiply-adds of one core */
+    double cost; /* in cycles, roughly */
 } pm_cpu_tiling;
 
 /* The cheapest tiling for a register block. False if none fits the device's local memory. */

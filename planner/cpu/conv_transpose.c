@@ -8,8 +8,9 @@
 #include <stdio.h>
 
 #define MAX_BLOCKS 4
+#define MAX_BLOCK_CHANNELS 8
 #define PACK_CHANNELS 16
-#define PACK_COST 2.0        /* of one weight, in the unit of conv_cost.c */
+#define PACK_COST 5.5        /* of one weight, in the unit of conv_cost.c */
 #define LAUNCH_COST 60000.0  /* likewise */
 #define REPORT_COST 1e9      /* of the work between two reports of progress */
 #define TYPICAL_POSITIONS 24 /* along each axis, where the real extents must not matter */
@@ -20,6 +21,33 @@
 static bool can_fold(const conv_axis *width) {
     return width->taps <= PM_CPU_MAX_FOLD_TAPS && width->stride <= PM_CPU_MAX_FOLD_PHASES &&
            (int64_t)(width->taps - 1) * width->dilation / width->stride <= PM_CPU_MAX_FOLD_HALO;
+}
+
+/* A long stride along the width is too much to fold, and leaves a layer with few channels nothing
+ * to reuse an input for. Where an axis is free, the width becomes two: an outer one with a shorter
+ * stride, and an inner one of a single input and a few phases, which folds. */
+static void split_width(pm_conv_problem *problem) {
+    conv_axis *axes = problem->geometry.axes, width = axes[AXIS_W];
+    if (can_fold(&width) || width.dilation > 1 || problem->spatial_rank == AXES ||
+        problem->geometry.out_channels >= PM_CPU_MAX_FOLD_PHASES)
+        return;
+    int64_t common = pm_gcd(pm_gcd(width.stride, width.taps), pm_gcd(width.padding, width.output));
+    i32 phases = PM_CPU_MAX_FOLD_PHASES;
+    while (common % phases != 0)
+        phases--;
+    if (phases == 1)
+        return;
+    axes[AXIS_D] = axes[AXIS_H];
+    axes[AXIS_H] = width;
+    axes[AXIS_H].output /= phases;
+    axes[AXIS_H].taps /= phases;
+    axes[AXIS_H].stride /= phases;
+    axes[AXIS_H].padding /= phases;
+    axes[AXIS_H].output_stride *= phases;
+    axes[AXIS_H].weight_stride *= phases;
+    axes[AXIS_W].input = 1;
+    axes[AXIS_W].output = axes[AXIS_W].taps = axes[AXIS_W].stride = phases;
+    axes[AXIS_W].padding = 0;
 }
 
 static void fit_block(pm_cpu_block *block, const conv_axis *width) {
@@ -37,25 +65,32 @@ static double block_merit(const pm_cpu_block *block, int64_t out_channels) {
     return filled / (1 + 0.2 * (slot_load / columns + weight_load / block->slots));
 }
 
-/* For each direction of the vectors, the block that suits the layer's channels best. */
+/* The block of this kind that suits the layer's channels best. */
+static pm_cpu_block best_block(const conv_geometry *geometry, pm_cpu_block kind) {
+    pm_cpu_block best = {0};
+    for (kind.channels = 1; kind.channels <= MAX_BLOCK_CHANNELS; kind.channels++) {
+        fit_block(&kind, &geometry->axes[AXIS_W]);
+        if (kind.slots > 0 && (best.slots == 0 || block_merit(&kind, geometry->out_channels) >
+                                                      block_merit(&best, geometry->out_channels)))
+            best = kind;
+    }
+    return best;
+}
+
+/* A block for each direction of the vectors. Where folding the phases would crowd the registers,
+ * there is also one that leaves them apart. */
 static int list_blocks(const conv_geometry *geometry, int32_t lanes, pm_cpu_block *blocks) {
     const conv_axis *width = &geometry->axes[AXIS_W];
-    int count = 0;
-    for (int along_channels = 0; along_channels < 2; along_channels++) {
-        if (along_channels && geometry->out_channels * 2 < lanes)
-            break;
-        pm_cpu_block block = {
+    int count = 0, directions = geometry->out_channels * 2 < lanes ? 1 : 2;
+    for (int along_channels = 0; along_channels < directions; along_channels++) {
+        pm_cpu_block kind = {
             .lanes = lanes, .along_channels = along_channels, .is_folded = can_fold(width)};
-        double best = 0;
-        for (block.channels = 1; block.channels <= 8; block.channels++) {
-            fit_block(&block, width);
-            double merit = block.slots ? block_merit(&block, geometry->out_channels) : 0;
-            if (merit > best) {
-                best = merit;
-                blocks[count] = block;
-            }
+        blocks[count++] = best_block(geometry, kind);
+        int64_t columns = (int64_t)width->stride * (along_channels ? 2 : 1);
+        if (kind.is_folded && width->stride > 1 && columns * 4 >= pm_cpu_registers(lanes)) {
+            kind.is_folded = false;
+            blocks[count++] = best_block(geometry, kind);
         }
-        count++;
     }
     return count;
 }
@@ -74,6 +109,7 @@ static void define_block(pm_step *step, const pm_cpu_block *block, const conv_ax
     int64_t phases = block->fold_phases;
     pm_step_define(step, "LANES", block->lanes);
     pm_step_define(step, "ALONG_CHANNELS", block->along_channels);
+    pm_step_define(step, "POSITION_FLOATS", CPU_BUNDLE_CHANNELS(block->along_channels));
     pm_step_define(step, "BLOCK_SLOTS", block->slots);
     pm_step_define(step, "BLOCK_CHANNELS", block->channels);
     pm_step_define(step, "IS_FOLDED", block->is_folded);
@@ -200,11 +236,13 @@ portmem_status pm_cpu_plan_conv_transpose(const pm_conv_problem *problem, const 
     if (device->backend != PORTMEM_BACKEND_OPENCL || device->kind != PORTMEM_DEVICE_CPU)
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
                        "the cpu engine needs an OpenCL CPU device, which %s is not", device->name);
+    pm_conv_problem split = *problem;
+    split_width(&split);
     if (problem->has_prepared_weights) {
-        plan_prepared(problem, device, candidates);
+        plan_prepared(&split, device, candidates);
         return PORTMEM_OK;
     }
-    conv_geometry geometry = pm_conv_simplify(&problem->geometry, false);
+    conv_geometry geometry = pm_conv_simplify(&split.geometry, false);
     pm_cpu_block blocks[MAX_BLOCKS];
     int count = list_blocks(&geometry, pm_cpu_lanes(device->vector_width), blocks);
     for (int i = 0; i < count; i++) {

@@ -72,6 +72,18 @@ Test(conv_geometries, filters_too_wide_for_a_tile) {
     check_layer(&desc, test_plan_options(), 2);
 }
 
+Test(conv_geometries, long_strides_with_few_channels) {
+    portmem_conv_transpose_desc desc = LAYER("2x5x3x19", 2, .kernel = 3, .stride = 2);
+    desc.kernel_size[1] = 48;
+    desc.stride[1] = 24;
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        desc.padding_begin[1] = desc.padding_end[1] = 8 * (int64_t)seed;
+        desc.input_layout = desc.output_layout = (portmem_layout)(seed % 2);
+        desc.weight_format = seed == 2;
+        check_layer(&desc, test_plan_options(), seed);
+    }
+}
+
 Test(conv_geometries, an_input_may_repeat_its_elements) {
     portmem_conv_transpose_desc desc = LAYER("3x4x5x6", 3, .kernel = 4, .stride = 2, .padding = 1);
     desc.input_layout = PORTMEM_LAYOUT_STRIDED;

@@ -1,4 +1,5 @@
 /* Contexts, their settings, and copies. */
+#include "api/context.h"
 #include "tests/support/conv_trial.h"
 #include "tests/support/fixture.h"
 
@@ -27,9 +28,10 @@ Test(context, bad_settings_are_named) {
     assert_ok(try_context(PORTMEM_CONTEXT_OPTIONS(.workspace_policy = PORTMEM_WORKSPACE_LIMIT)));
 }
 
-/* Large enough that the planner wants a workspace. */
+/* With little local memory, tiles are too small to repay packing weights for each. */
 static portmem_conv_transpose_desc hungry_layer(void) {
-    return LAYER("40x300x4x4", 128, .kernel = 3, .stride = 2, .padding = 1, .output_padding = 1);
+    test_context()->device->info.shared_bytes_per_block = 32 << 10;
+    return LAYER("2x64x24x48", 64, .kernel = 3, .stride = 2, .padding = 1, .output_padding = 1);
 }
 
 static uint64_t workspace_of(portmem_plan_options options) {
