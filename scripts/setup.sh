@@ -134,3 +134,14 @@ build_with_tests() {
     need_test_tools
     build "$BUILD_DIR" -Dtools=enabled -Dtests=enabled -Dwerror=true
 }
+
+# run_tests DIR [MESON_TEST_ARGUMENT...]: Meson counts programs, so this adds up the cases inside
+# them, and names those that were skipped.
+run_tests() {
+    local dir=$1 status=0
+    shift
+    rm -f "$dir"/meson-logs/testlog*.json
+    meson test -C "$dir" --no-rebuild --print-errorlogs "$@" || status=$?
+    python3 "$ROOT/scripts/count_tests.py" "$dir"/meson-logs/testlog*.json || status=$?
+    return "$status"
+}

@@ -9,4 +9,4 @@ if [[ $* == *slow* ]] && has_cuda_toolkit; then
     need_torch
     export TORCH_PYTHON
 fi
-meson test -C "$BUILD_DIR" --no-rebuild --print-errorlogs "$@"
+run_tests "$BUILD_DIR" "$@"

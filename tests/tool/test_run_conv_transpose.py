@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-RUN = "run conv-transpose --input x.npy --weight w.npy --output y.npy --stride 2 --padding 1".split()
+RUN_ON_FILES = ["run", "conv-transpose", "--input=x.npy", "--weight=w.npy", "--output=y.npy"]
+RUN = [*RUN_ON_FILES, "--stride=2", "--padding=1"]
 X = np.random.default_rng(1).uniform(-1, 1, (2, 4, 3, 5)).astype(np.float32)
 W = np.random.default_rng(2).uniform(-1, 1, (4, 3, 4, 4)).astype(np.float32)
 
@@ -91,7 +92,7 @@ def test_conversion_to_half_rounds_as_numpy_does(tool):
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(1, 1, -1)
     np.save("x.npy", halves)
     np.save("w.npy", np.full((1, 1, 1), 1.5, np.float32))
-    tool.json(*RUN[:8], "--dtype", "f32")
+    tool.json(*RUN_ON_FILES, "--dtype", "f32")
     with np.errstate(all="ignore"):
         wanted = (halves.astype(np.float32) * 1.5).astype(np.float16)
     np.testing.assert_array_equal(np.load("y.npy"), wanted)

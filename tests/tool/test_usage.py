@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-BENCH = "bench conv-transpose --input-shape 2x4x3x5 --out-channels 3 --kernel-size 4".split()
-GEOMETRY = "--stride 2 --padding 1".split()
+BENCH = ["bench", "conv-transpose", "--input-shape=2x4x3x5", "--out-channels=3", "--kernel-size=4"]
+GEOMETRY = ["--stride=2", "--padding=1"]
 
 
 def test_help_and_version(tool):
