@@ -60,6 +60,7 @@ static portmem_status create_on(pm_device *device, const settings *chosen,
     created->workspace_limit_bytes = chosen->workspace_limit_bytes;
     pthread_mutex_init(&created->queues_lock, NULL);
     pm_kernel_cache_init(&created->kernels, device);
+    pm_tuning_cache_init(&created->tuning);
     portmem_status status = pm_pool_create(device, &chosen->pool, &created->pool);
     if (status == PORTMEM_OK)
         status = portmem_queue_create(created, &created->default_queue);
@@ -149,6 +150,7 @@ void portmem_context_destroy(portmem_context *context) {
         pm_queue_release(context->queues);
     pm_pool_destroy(context->pool);
     pm_kernel_cache_destroy(&context->kernels);
+    pm_tuning_cache_destroy(&context->tuning);
     context->device->backend->close(context->device);
     pthread_mutex_destroy(&context->queues_lock);
     free(context);

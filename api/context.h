@@ -3,6 +3,7 @@
 #define PM_API_CONTEXT_H
 
 #include "api/kernel_cache.h"
+#include "api/ops/tuning.h"
 #include "backends/backend.h"
 
 #include <portmem/context.h>
@@ -21,6 +22,7 @@ struct portmem_context {
     pm_device *device;
     struct pm_pool *pool;
     pm_kernel_cache kernels;
+    pm_tuning_cache tuning;
     uint64_t workspace_limit_bytes;
     portmem_queue *default_queue;
     pthread_mutex_t queues_lock;

@@ -2,6 +2,8 @@
 
 #include "api/structs.h"
 #include "base/arithmetic.h"
+#include "planner/builtin_devices.h"
+#include "planner/occupancy.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +39,24 @@ portmem_status portmem_device_get_info(portmem_backend backend, uint32_t index,
     PM_TRY(find_device(backend, index, &found));
     PM_TRY(found->describe(index, &described));
     return PM_STRUCT_WRITE(info, &described);
+}
+
+const char *portmem_device_builtin_name(uint32_t index) {
+    return pm_builtin_device_name(index);
+}
+
+portmem_status portmem_device_get_builtin(const char *name, portmem_device_info *info) {
+    PM_REQUIRE(name);
+    portmem_device_info described;
+    PM_TRY(pm_builtin_device(name, &described));
+    return PM_STRUCT_WRITE(info, &described);
+}
+
+portmem_status portmem_device_complete(portmem_device_info *info) {
+    portmem_device_info limits;
+    PM_TRY(PM_STRUCT_READ(&limits, info));
+    pm_device_complete(&limits);
+    return PM_STRUCT_WRITE(info, &limits);
 }
 
 /* A GPU before anything else, and one with its own memory before one without. */

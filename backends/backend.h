@@ -121,6 +121,10 @@ struct pm_backend {
     /* Afterwards a launch compiles nothing more. A simulated device may give a NULL kernel. */
     portmem_status (*compile)(pm_device *device, const pm_kernel_variant *variant,
                               pm_kernel **kernel);
+    /* Optional: the figures of a kernel as compiled for a device that is absent. Fails with
+     * PORTMEM_ERROR_UNSUPPORTED if no compiler here can tell them. */
+    portmem_status (*compile_absent)(const pm_device *device, const pm_kernel_variant *variant,
+                                     pm_kernel *figures);
     void (*kernel_destroy)(pm_device *device, pm_kernel *kernel);
     portmem_status (*launch)(pm_device *device, pm_stream *stream, pm_kernel *kernel,
                              const pm_launch *launch);

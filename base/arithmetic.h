@@ -2,6 +2,7 @@
 #ifndef PM_BASE_ARITHMETIC_H
 #define PM_BASE_ARITHMETIC_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define PM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -47,6 +48,14 @@ static inline int64_t pm_saturating_mul(int64_t a, int64_t b) {
 static inline int64_t pm_saturating_add(int64_t a, int64_t b) {
     int64_t sum;
     return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+}
+
+/* FNV-1a. */
+static inline uint64_t pm_hash_bytes(const void *data, size_t bytes) {
+    uint64_t state = UINT64_C(0xcbf29ce484222325);
+    for (size_t i = 0; i < bytes; i++)
+        state = (state ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
+    return state;
 }
 
 #endif

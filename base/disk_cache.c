@@ -28,19 +28,11 @@ typedef struct place {
     uint64_t limit_bytes;
 } place;
 
-/* FNV-1a. */
-static uint64_t hash(const void *data, size_t bytes) {
-    uint64_t state = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < bytes; i++)
-        state = (state ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
-    return state;
-}
-
 static header make_header(const void *value, size_t bytes) {
-    return (header){MAGIC, FORMAT_VERSION, bytes, hash(value, bytes)};
+    return (header){MAGIC, FORMAT_VERSION, bytes, pm_hash_bytes(value, bytes)};
 }
 
-static bool find_folder(char *folder, size_t size) {
+bool pm_cache_path(const char *name, char *path, size_t size) {
     static const struct {
         const char *variable;
         const char *below;
@@ -49,7 +41,7 @@ static bool find_folder(char *folder, size_t size) {
     for (size_t i = 0; i < PM_COUNT(roots); i++) {
         const char *root = getenv(roots[i].variable);
         if (root && *root)
-            return (size_t)snprintf(folder, size, "%s%s/kernels", root, roots[i].below) < size;
+            return (size_t)snprintf(path, size, "%s%s/%s", root, roots[i].below, name) < size;
     }
     return false;
 }
@@ -63,10 +55,10 @@ static bool find_place(const char *key, const pm_logger *logger, place *found) {
         pm_log(logger, PORTMEM_LOG_WARNING, "no kernel cache: %s", portmem_last_error());
         return false;
     }
-    if (found->limit_bytes == 0 || !find_folder(found->folder, sizeof found->folder))
+    if (found->limit_bytes == 0 || !pm_cache_path("kernels", found->folder, sizeof found->folder))
         return false;
     snprintf(found->path, sizeof found->path, "%s/%016" PRIx64 ".portmem", found->folder,
-             hash(key, strlen(key)));
+             pm_hash_bytes(key, strlen(key)));
     return true;
 }
 

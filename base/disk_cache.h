@@ -9,6 +9,11 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
+
+/* The path of `name` beside kernels/. False if there is no such place. */
+bool pm_cache_path(const char *name, char *path, size_t size);
+
 /* What was stored under exactly this key, which the caller frees; or NULL. */
 void *pm_disk_cache_load(const char *key, size_t *bytes, const pm_logger *logger);
 

@@ -26,6 +26,7 @@ const char *portmem_status_name(portmem_status status) {
         [PORTMEM_ERROR_DEVICE_LOST] = "device-lost",
         [PORTMEM_ERROR_CAPTURING] = "capturing",
         [PORTMEM_ERROR_CANCELLED] = "cancelled",
+        [PORTMEM_ERROR_FILE] = "file",
     };
     const char *name = NAME_IN(names, status);
     return name ? name : "unknown";

@@ -93,6 +93,10 @@ void pm_system_files_free(pm_file *files, size_t count) {
     free(files);
 }
 
+bool pm_system_file_exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
 void *pm_system_file_read(const char *path, uint64_t max_bytes, size_t *bytes) {
     struct stat about;
     if (stat(path, &about) != 0 || !S_ISREG(about.st_mode) || (uint64_t)about.st_size > max_bytes)

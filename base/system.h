@@ -33,7 +33,10 @@ typedef struct pm_file {
 size_t pm_system_files_find(const char *folder, const char *pattern, pm_file **files);
 void pm_system_files_free(pm_file *files, size_t count);
 
-/* A whole regular file of at most `max_bytes`, which the caller frees. NULL on failure. */
+bool pm_system_file_exists(const char *path);
+
+/* A whole regular file of at most `max_bytes`, with room for one byte more, which the caller frees.
+ * NULL on failure. */
 void *pm_system_file_read(const char *path, uint64_t max_bytes, size_t *bytes);
 
 /* Makes the file's folders, then replaces it in one step, so no reader sees a part. The unfinished

@@ -35,8 +35,39 @@ static const card cards[] = {
     {"rtx5090", "NVIDIA GeForce RTX 5090", 12, 0, 170, 2407, 32768, 98304, 1792, 1},
 };
 
+/* As OpenCL sees them, so Intel's compute units are vector engines. By default AMD's driver keeps
+ * a block to 256 threads, and an allocation to 85% of the memory. */
+static const portmem_device_info opencl_cards[] = {
+    {.id = "mi210",
+     .name = "AMD Instinct MI210",
+     .multiprocessors = 104,
+     .global_memory_bytes = PM_GIB(64),
+     .max_allocation_bytes = PM_GIB(64) / 100 * 85,
+     .cache_bytes = PM_MIB(8),
+     .memory_bytes_per_second = UINT64_C(1638400000000),
+     .shared_bytes_per_block = PM_KIB(64),
+     .shared_bytes_per_sm = PM_KIB(64),
+     .max_threads_per_block = 256,
+     .warp_size = 64,
+     .clock_mhz = 1700,
+     .has_f64 = 1},
+    {.id = "a770",
+     .name = "Intel Arc A770 16GB",
+     .multiprocessors = 512,
+     .global_memory_bytes = PM_GIB(16),
+     .max_allocation_bytes = UINT64_C(4294959104),
+     .cache_bytes = PM_MIB(16),
+     .memory_bytes_per_second = UINT64_C(560000000000),
+     .shared_bytes_per_block = PM_KIB(64),
+     .max_threads_per_block = 1024,
+     .clock_mhz = 2400},
+};
+
 const char *pm_builtin_device_name(uint32_t index) {
-    return index < PM_COUNT(cards) ? cards[index].name : NULL;
+    if (index < PM_COUNT(cards))
+        return cards[index].name;
+    size_t other = index - PM_COUNT(cards);
+    return other < PM_COUNT(opencl_cards) ? opencl_cards[other].id : NULL;
 }
 
 static void describe(const card *known, portmem_device_info *info) {
@@ -55,15 +86,28 @@ static void describe(const card *known, portmem_device_info *info) {
     pm_device_complete(info);
 }
 
+static void describe_opencl(const portmem_device_info *known, portmem_device_info *info) {
+    *info = *known;
+    info->struct_size = sizeof *info;
+    info->backend = PORTMEM_BACKEND_OPENCL;
+    info->kind = PORTMEM_DEVICE_GPU;
+    info->vector_width = 1;
+    info->has_watchdog = 1; /* as the OpenCL backend assumes of any GPU */
+}
+
 portmem_status pm_builtin_device(const char *name, portmem_device_info *info) {
-    char names[16 * PM_COUNT(cards)] = "";
-    for (size_t i = 0; i < PM_COUNT(cards); i++) {
-        if (strcmp(name, cards[i].name) == 0) {
-            describe(&cards[i], info);
+    char names[16 * (PM_COUNT(cards) + PM_COUNT(opencl_cards))] = "";
+    const char *known;
+    for (uint32_t i = 0; (known = pm_builtin_device_name(i)); i++) {
+        if (strcmp(name, known) == 0) {
+            if (i < PM_COUNT(cards))
+                describe(&cards[i], info);
+            else
+                describe_opencl(&opencl_cards[i - PM_COUNT(cards)], info);
             return PORTMEM_OK;
         }
         size_t used = strlen(names);
-        snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", cards[i].name);
+        snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", known);
     }
     return PM_INVALID("\"%s\" is no built-in device; these are: %s", name, names);
 }

@@ -12,4 +12,6 @@ library_sources += files(
   'simt/cost.c',
   'simt/layer.c',
   'simt/shape.c',
+  'tuning.c',
 )
+library_sources += embed.process('tuning_defaults.txt')

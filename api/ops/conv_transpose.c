@@ -4,16 +4,40 @@
 #include "api/ops/plan.h"
 #include "api/structs.h"
 #include "base/arithmetic.h"
+#include "planner/tuning.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 static portmem_status plan_layer(const void *layer, const pm_request *request,
                                  pm_candidates *candidates) {
     return pm_plan_conv_transpose(&((const pm_conv_layer *)layer)->problem, request, candidates);
 }
 
+/* The filter and the channels count exactly, and the extents to within a factor of two. */
+static void classify_layer(const void *problem, char name[PM_CLASS_BYTES]) {
+    const pm_conv_layer *layer = problem;
+    const conv_geometry *geometry = &layer->problem.geometry;
+    const conv_axis *d = &geometry->axes[AXIS_D], *h = &geometry->axes[AXIS_H],
+                    *w = &geometry->axes[AXIS_W];
+    int64_t positions = geometry->batch;
+    for (int a = 0; a < AXES; a++)
+        positions = pm_saturating_mul(positions, geometry->axes[a].input);
+    snprintf(name, PM_CLASS_BYTES,
+             "conv-transpose bytes=%d channels=%dx%dx%d kernel=%dx%dx%d stride=%dx%dx%d "
+             "dilation=%dx%dx%d layout=%s positions=%" PRId64 " width=%" PRId64,
+             (int)layer->input.element_bytes, geometry->groups, geometry->in_channels,
+             geometry->out_channels, d->taps, h->taps, w->taps, d->stride, h->stride, w->stride,
+             d->dilation, h->dilation, w->dilation,
+             layer->problem.has_channels_last_output ? "last" : "first",
+             pm_tuning_size_class(positions), pm_tuning_size_class(w->input));
+}
+
 static const pm_operator conv_transpose = {
     .name = "a transposed convolution",
     .problem_bytes = sizeof(pm_conv_layer),
     .plan = plan_layer,
+    .classify = classify_layer,
 };
 
 static uint64_t column_buffer_bytes(const pm_conv_layer *layer) {

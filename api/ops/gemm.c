@@ -3,7 +3,10 @@
 #include "api/ops/gemm_description.h"
 #include "api/ops/plan.h"
 #include "api/structs.h"
+#include "planner/tuning.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 /* What a run is given. */
@@ -22,10 +25,24 @@ static portmem_status plan_product(const void *product, const pm_request *reques
     return pm_plan_gemm(problem, request, candidates);
 }
 
+/* Sizes count to within a factor of two. */
+static void classify_product(const void *product, char name[PM_CLASS_BYTES]) {
+    const pm_gemm_problem *problem = &((const pm_gemm_product *)product)->problem;
+    const gemm_geometry *g = &problem->geometry;
+    snprintf(name, PM_CLASS_BYTES,
+             "gemm bytes=%d m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64
+             " a=%s b=%s swapped=%d",
+             problem->element_bytes, pm_tuning_size_class(g->m), pm_tuning_size_class(g->n),
+             pm_tuning_size_class(g->k), pm_tuning_size_class(g->batch),
+             pm_gemm_is_a_along_k(g) ? "k" : "m", pm_gemm_is_b_along_k(g) ? "k" : "n",
+             problem->is_swapped);
+}
+
 static const pm_operator gemm = {
     .name = "a matrix product",
     .problem_bytes = sizeof(pm_gemm_product),
     .plan = plan_product,
+    .classify = classify_product,
 };
 
 portmem_status portmem_gemm_get_sizes(const portmem_gemm_desc *desc, portmem_gemm_sizes *sizes) {

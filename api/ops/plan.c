@@ -4,6 +4,7 @@
 #include "api/context.h"
 #include "api/structs.h"
 #include "base/arithmetic.h"
+#include "planner/occupancy.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,10 @@ static portmem_status read_request(const portmem_context *context,
         return PM_INVALID("engine is %d, which is no portmem_engine", given->engine);
     if (given->math & ~(uint32_t)(PORTMEM_MATH_ALLOW_TF32 | PORTMEM_MATH_ALLOW_WINOGRAD))
         return PM_INVALID("math is %#x, which has an unknown flag", given->math);
+    if (given->flags & ~(uint32_t)(PORTMEM_PLAN_DESCRIBE_ONLY | PORTMEM_PLAN_UNTUNED))
+        return PM_INVALID("flags is %#x, which has an unknown flag", given->flags);
+    if (given->reserved != 0)
+        return PM_INVALID("options->reserved is %u, and must be 0", given->reserved);
     return pm_workspace_limit_apply(given->workspace_policy, given->workspace_limit_bytes,
                                     &request->workspace_limit_bytes);
 }
@@ -34,7 +39,7 @@ static portmem_plan_info describe(const pm_schedule *schedule) {
                           .shared_bytes = main_step->shared_bytes,
                           .threads_per_block = main_step->variant.threads_per_block,
                           .registers = main_step->register_cap, .spill_bytes = -1,
-                          .occupancy = schedule->occupancy,
+                          .occupancy = schedule->occupancy, .cost = schedule->cost,
                           .multiply_adds = schedule->multiply_adds,
                           .tile_efficiency = issued > 0 ? schedule->multiply_adds / issued : 1);
     memcpy(info.tile, schedule->tile, sizeof info.tile);
@@ -62,6 +67,8 @@ static portmem_status compile_step(portmem_context *context, const pm_step *step
 
 static portmem_status compile_schedule(portmem_plan *plan, const pm_schedule *schedule) {
     plan->schedule = *schedule;
+    if (plan->flags & PORTMEM_PLAN_DESCRIBE_ONLY)
+        return PORTMEM_OK;
     for (uint32_t i = 0; i < schedule->step_count; i++)
         PM_TRY(compile_step(plan->context, &schedule->steps[i], &plan->kernels[i]));
     if (schedule->prepared_weight_bytes > 0)
@@ -73,11 +80,48 @@ static void record_choice(portmem_plan *plan, uint32_t chosen) {
     const pm_kernel *kernel = plan->kernels[plan->schedule.main_step];
     portmem_plan_info *info = &plan->candidates[chosen];
     plan->chosen = chosen;
-    if (kernel) {
-        info->is_compiled = 1;
-        info->registers = kernel->registers;
-        info->spill_bytes = kernel->spill_bytes;
-    }
+    if (!kernel)
+        return;
+    info->is_compiled = 1;
+    info->registers = kernel->registers;
+    info->spill_bytes = kernel->spill_bytes;
+    pm_block_needs needs = {info->threads_per_block, (uint32_t)kernel->registers, 1,
+                            info->shared_bytes};
+    pm_occupancy occupancy;
+    if (kernel->registers > 0 && pm_occupancy_find(plan->request.device, &needs, &occupancy))
+        info->occupancy = occupancy.fraction;
+}
+
+static portmem_status try_candidate(portmem_plan *plan, const pm_candidates *candidates,
+                                    uint32_t index) {
+    portmem_status status = compile_schedule(plan, &candidates->schedules[index]);
+    if (status == PORTMEM_OK)
+        record_choice(plan, index);
+    plan->candidates[index].is_refused = status == PORTMEM_ERROR_UNSUPPORTED;
+    return status;
+}
+
+static portmem_status choose_by_name(portmem_plan *plan, const pm_candidates *candidates,
+                                     const char *tile) {
+    for (uint32_t i = 0; i < candidates->count; i++)
+        if (strcmp(tile, candidates->schedules[i].tile) == 0)
+            return try_candidate(plan, candidates, i);
+    return PM_INVALID("tile \"%s\" is no candidate for this problem and these limits; the planner "
+                      "would take \"%s\"",
+                      tile, candidates->schedules[0].tile);
+}
+
+static portmem_status choose_best(portmem_plan *plan, const pm_candidates *candidates) {
+    uint32_t first = 0;
+    portmem_tuning_source source = plan->flags & PORTMEM_PLAN_UNTUNED
+                                       ? PORTMEM_TUNING_NONE
+                                       : pm_tuning_look_up(plan, candidates, &first);
+    plan->candidates[first].tuning = source;
+    portmem_status status = try_candidate(plan, candidates, first);
+    for (uint32_t i = 0; i < candidates->count && status == PORTMEM_ERROR_UNSUPPORTED; i++)
+        if (i != first)
+            status = try_candidate(plan, candidates, i);
+    return status;
 }
 
 static portmem_status choose(portmem_plan *plan, const pm_candidates *candidates,
@@ -85,22 +129,7 @@ static portmem_status choose(portmem_plan *plan, const pm_candidates *candidates
     plan->candidate_count = candidates->count;
     for (uint32_t i = 0; i < candidates->count; i++)
         plan->candidates[i] = describe(&candidates->schedules[i]);
-
-    portmem_status status = PORTMEM_OK;
-    for (uint32_t i = 0; i < candidates->count; i++) {
-        if (tile && strcmp(tile, candidates->schedules[i].tile) != 0)
-            continue;
-        status = compile_schedule(plan, &candidates->schedules[i]);
-        if (status == PORTMEM_OK)
-            record_choice(plan, i);
-        if (status != PORTMEM_ERROR_UNSUPPORTED)
-            return status;
-    }
-    if (status == PORTMEM_OK)
-        return PM_INVALID("tile \"%s\" is no candidate for this problem and these limits; the "
-                          "planner would take \"%s\"",
-                          tile, candidates->schedules[0].tile);
-    return status;
+    return tile ? choose_by_name(plan, candidates, tile) : choose_best(plan, candidates);
 }
 
 portmem_status pm_plan_create(portmem_context *context, const pm_operator *operation,
@@ -120,6 +149,7 @@ portmem_status pm_plan_create(portmem_context *context, const pm_operator *opera
         created->context = context;
         created->operation = operation;
         created->request = request;
+        created->flags = given.flags;
         memcpy(created->problem, problem, operation->problem_bytes);
         status = choose(created, candidates, given.tile);
     }

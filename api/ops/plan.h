@@ -5,18 +5,23 @@
 #include "api/operands.h"
 #include "planner/schedule.h"
 
+#define PM_CLASS_BYTES 256
+
 /* What an operator brings. Its `problem` is its own checked description. */
 typedef struct pm_operator {
     const char *name;
     size_t problem_bytes;
     portmem_status (*plan)(const void *problem, const pm_request *request,
                            pm_candidates *candidates);
+    /* Optional: names, in one line, the class of problems that share this one's tuning record. */
+    void (*classify)(const void *problem, char name[PM_CLASS_BYTES]);
 } pm_operator;
 
 struct portmem_plan {
     portmem_context *context;
     const pm_operator *operation;
     pm_request request;
+    uint32_t flags;
     pm_schedule schedule;
     pm_kernel *kernels[PM_MAX_STEPS];
     pm_kernel *prepare_kernel;
@@ -39,7 +44,8 @@ typedef struct pm_run {
     void *progress_user_data;
 } pm_run;
 
-/* Takes the best candidate that compiles and fits the device. */
+/* Takes the best candidate, by a tuning record or else by the planner, that compiles and fits the
+ * device. */
 portmem_status pm_plan_create(portmem_context *context, const pm_operator *operation,
                               const void *problem, const portmem_plan_options *options,
                               portmem_plan **plan);

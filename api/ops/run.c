@@ -20,6 +20,8 @@ portmem_status pm_plan_check(const portmem_plan *plan, const pm_operator *operat
     PM_REQUIRE(queue);
     if (plan->operation != operation)
         return PM_INVALID("the plan is for %s, not for %s", plan->operation->name, operation->name);
+    if (plan->flags & PORTMEM_PLAN_DESCRIBE_ONLY)
+        return PM_INVALID("the plan was made with PORTMEM_PLAN_DESCRIBE_ONLY, so it cannot run");
     if (plan->context != queue->context)
         return PM_INVALID("the plan and the queue belong to different contexts");
     return PORTMEM_OK;
@@ -132,6 +134,8 @@ portmem_status pm_plan_and_run(portmem_queue *queue, const pm_operator *operatio
     PM_REQUIRE(queue);
     portmem_plan_options limited;
     PM_TRY(PM_STRUCT_READ(&limited, options));
+    if (limited.flags & PORTMEM_PLAN_DESCRIBE_ONLY)
+        return PM_INVALID("flags has PORTMEM_PLAN_DESCRIBE_ONLY, but this call runs its plan");
     uint64_t limit = queue->context->workspace_limit_bytes;
     PM_TRY(
         pm_workspace_limit_apply(limited.workspace_policy, limited.workspace_limit_bytes, &limit));

@@ -137,6 +137,7 @@ const pm_backend pm_cuda_backend = {
     .copy = copy_memory,
     .compiler_check = pm_cuda_compiler_check,
     .compile = pm_cuda_compile,
+    .compile_absent = pm_cuda_compile_absent,
     .kernel_destroy = pm_cuda_kernel_destroy,
     .launch = pm_cuda_launch,
 };

@@ -33,6 +33,8 @@ uint32_t pm_cuda_attribute(CUdevice handle, CUdevice_attribute attribute);
 portmem_status pm_cuda_compiler_check(pm_device *device);
 portmem_status pm_cuda_compile(pm_device *device, const pm_kernel_variant *variant,
                                pm_kernel **kernel);
+portmem_status pm_cuda_compile_absent(const pm_device *device, const pm_kernel_variant *variant,
+                                      pm_kernel *figures);
 void pm_cuda_kernel_destroy(pm_device *device, pm_kernel *kernel);
 portmem_status pm_cuda_launch(pm_device *device, pm_stream *stream, pm_kernel *kernel,
                               const pm_launch *launch);

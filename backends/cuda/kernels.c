@@ -12,13 +12,16 @@ typedef struct cuda_kernel {
     CUfunction function;
 } cuda_kernel;
 
+static int capability_of(const pm_device *device) {
+    return (int)(device->info.capability_major * 10 + device->info.capability_minor);
+}
+
 portmem_status pm_cuda_compiler_check(pm_device *device) {
     pm_cuda_device *cuda = (pm_cuda_device *)device;
-    int capability = (int)(device->info.capability_major * 10 + device->info.capability_minor);
     portmem_status status = PORTMEM_OK;
     pthread_mutex_lock(&cuda->lock);
     if (!cuda->has_nvrtc)
-        status = pm_nvrtc_open(capability, pm_cuda.version, &cuda->nvrtc);
+        status = pm_nvrtc_open(capability_of(device), pm_cuda.version, &cuda->nvrtc);
     cuda->has_nvrtc = status == PORTMEM_OK;
     pthread_mutex_unlock(&cuda->lock);
     return status;
@@ -80,6 +83,28 @@ portmem_status pm_cuda_compile(pm_device *device, const pm_kernel_variant *varia
     else
         pm_cuda_kernel_destroy(device, &loaded->base);
     return status;
+}
+
+portmem_status pm_cuda_compile_absent(const pm_device *device, const pm_kernel_variant *variant,
+                                      pm_kernel *figures) {
+    const portmem_device_info *info = &device->info;
+    pm_nvrtc nvrtc;
+    pm_cubin *cubin;
+    if (pm_nvrtc_open(capability_of(device), 0, &nvrtc) != PORTMEM_OK)
+        return PORTMEM_ERROR_UNSUPPORTED;
+    if (nvrtc.emits_ptx)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "NVRTC %d.%d does not know capability %u.%u",
+                       nvrtc.major, nvrtc.minor, info->capability_major, info->capability_minor);
+    PM_TRY(pm_nvrtc_compile(&nvrtc, variant, &device->logger, &cubin));
+    *figures = (pm_kernel){
+        .max_threads_per_block = variant->threads_per_block,
+        .max_shared_bytes = (uint64_t)pm_max((int64_t)info->shared_bytes_per_block,
+                                             (int64_t)info->shared_bytes_per_block_opt_in),
+        .registers = cubin->registers,
+        .spill_bytes = cubin->spill_bytes,
+    };
+    free(cubin);
+    return PORTMEM_OK;
 }
 
 void pm_cuda_kernel_destroy(pm_device *device, pm_kernel *kernel) {

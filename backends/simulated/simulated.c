@@ -1,9 +1,10 @@
-/* A device that is only its limits: it hands out addresses, and has no data and no compiler. */
+/* A device that is only its limits: it hands out addresses, and has no data. */
 #include "backends/backend.h"
 #include "base/arithmetic.h"
 #include "base/map.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #define PAGE_BYTES PM_MIB(2)
@@ -13,6 +14,7 @@ typedef struct simulated_device {
     pthread_mutex_t lock;
     uint64_t next_address;
     uint64_t used_bytes;
+    atomic_bool lacks_compiler;
     pm_map sizes; /* of allocations, by address */
 } simulated_device;
 
@@ -138,11 +140,31 @@ static portmem_status copy_memory(pm_device *device, pm_stream *stream, pm_addre
 
 static portmem_status compile(pm_device *device, const pm_kernel_variant *variant,
                               pm_kernel **kernel) {
+    simulated_device *simulated = (simulated_device *)device;
+    const pm_backend *real;
     *kernel = NULL;
+    if (simulated->lacks_compiler || pm_backend_find(device->info.backend, &real) != PORTMEM_OK ||
+        !real->compile_absent)
+        return PORTMEM_OK;
+    pm_kernel figures;
+    portmem_status status = real->compile_absent(device, variant, &figures);
+    if (status == PORTMEM_ERROR_UNSUPPORTED) {
+        simulated->lacks_compiler = true;
+        pm_log(&device->logger, PORTMEM_LOG_INFO, "kernels are not compiled for %s: %s",
+               device->info.name, portmem_last_error());
+        return PORTMEM_OK;
+    }
+    PM_TRY(status);
+    *kernel = malloc(sizeof figures);
+    if (!*kernel)
+        return PM_NO_HOST_MEMORY("a kernel");
+    **kernel = figures;
     return PORTMEM_OK;
 }
 
-static void kernel_destroy(pm_device *device, pm_kernel *kernel) {}
+static void kernel_destroy(pm_device *device, pm_kernel *kernel) {
+    free(kernel);
+}
 
 static portmem_status launch_kernel(pm_device *device, pm_stream *stream, pm_kernel *kernel,
                                     const pm_launch *launch) {

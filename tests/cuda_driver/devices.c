@@ -47,6 +47,8 @@ static bool pose_as(const char *name, portmem_device_info *info) {
     if (pm_builtin_device(name, info) != PORTMEM_OK ||
         (memory && portmem_size_parse(memory, &info->global_memory_bytes) != PORTMEM_OK))
         return REPORT(false, "%s", portmem_last_error());
+    if (info->backend != PORTMEM_BACKEND_CUDA)
+        return REPORT(false, "%s is no CUDA device", name);
     return true;
 }
 

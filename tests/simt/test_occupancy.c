@@ -64,7 +64,7 @@ Test(builtin_devices, an_unknown_name_lists_the_known_ones) {
         device = builtin_device(name);
         cr_expect_str_eq(device.id, name);
     }
-    cr_expect_eq(count, 12);
+    cr_expect_eq(count, 14);
 }
 
 #if PM_HAVE_CUDA
@@ -129,7 +129,7 @@ Test(occupancy, agrees_with_the_calculator_of_the_toolkit) {
         portmem_device_info device = PORTMEM_DEVICE_INFO(.capability_major = capabilities[i] / 10,
                                                          .capability_minor = capabilities[i] % 10);
         pm_device_complete(&device);
-        for (int trial = 0; trial < 20000; trial++) {
+        for (int trial = 0; trial < 50000; trial++) {
             pm_block_needs needs;
             needs.threads = (uint32_t)rng_between(&random, 1, trial % 2 ? 128 : 1100);
             needs.registers = (uint32_t)rng_between(&random, 0, trial % 3 ? 64 : 255);

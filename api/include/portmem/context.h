@@ -72,7 +72,8 @@ PORTMEM_API portmem_status portmem_context_create(const portmem_context_options 
                                                   portmem_context **context);
 
 /* A context for a device that need not be present. It plans and allocates as that device would,
- * but holds no data: copies and runs fail with PORTMEM_ERROR_UNSUPPORTED. */
+ * but holds no data: copies and runs fail with PORTMEM_ERROR_UNSUPPORTED. Its plans are compiled
+ * where an NVRTC serves the device, to tell their registers and spills. */
 PORTMEM_API portmem_status portmem_context_create_simulated(const portmem_device_info *device,
                                                             const portmem_context_options *options,
                                                             portmem_context **context);

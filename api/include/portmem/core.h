@@ -41,7 +41,8 @@ enum {
     PORTMEM_ERROR_DRIVER = 8,      /* a driver call failed; the context still works */
     PORTMEM_ERROR_DEVICE_LOST = 9, /* the context can only be destroyed */
     PORTMEM_ERROR_CAPTURING = 10,  /* not allowed while the stream records a CUDA graph */
-    PORTMEM_ERROR_CANCELLED = 11
+    PORTMEM_ERROR_CANCELLED = 11,
+    PORTMEM_ERROR_FILE = 12 /* a file could not be written */
 };
 
 typedef int32_t portmem_dtype;

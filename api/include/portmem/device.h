@@ -63,4 +63,14 @@ PORTMEM_API portmem_status portmem_device_count(portmem_backend backend, uint32_
 PORTMEM_API portmem_status portmem_device_get_info(portmem_backend backend, uint32_t index,
                                                    portmem_device_info *info);
 
+/* Well-known cards whose limits are built in, in every build, to plan for one that is absent. The
+ * names are such as "h100"; NULL past the last. */
+PORTMEM_API const char *portmem_device_builtin_name(uint32_t index);
+
+/* An unknown name is an error that lists the known ones. */
+PORTMEM_API portmem_status portmem_device_get_builtin(const char *name, portmem_device_info *info);
+
+/* Fills the limits that follow from a compute capability, where they are 0. */
+PORTMEM_API portmem_status portmem_device_complete(portmem_device_info *info);
+
 #endif

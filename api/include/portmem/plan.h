@@ -37,6 +37,21 @@ enum {
 /* The offset of a caller's workspace, or of prepared weights, is a multiple of this. */
 #define PORTMEM_WORKSPACE_ALIGNMENT_BYTES 16
 
+enum {
+    /* Compile nothing. The plan tells its figures, but cannot run. */
+    PORTMEM_PLAN_DESCRIBE_ONLY = 1,
+    /* Leave tuning records aside. */
+    PORTMEM_PLAN_UNTUNED = 2
+};
+
+/* What put a candidate before the others, if not the planner's model. See tuning.h. */
+typedef int32_t portmem_tuning_source;
+enum {
+    PORTMEM_TUNING_NONE = 0,
+    PORTMEM_TUNING_RECORD = 1,  /* one that was stored on this machine */
+    PORTMEM_TUNING_BUILT_IN = 2 /* one that ships with portmem */
+};
+
 typedef struct portmem_plan_options {
     uint32_t struct_size;
     portmem_workspace_policy workspace_policy;
@@ -45,6 +60,8 @@ typedef struct portmem_plan_options {
     uint32_t math; /* PORTMEM_MATH_ flags */
     /* The `tile` of one of the problem's candidates, in place of the planner's choice. */
     const char *tile;
+    uint32_t flags; /* PORTMEM_PLAN_ flags */
+    uint32_t reserved;
 } portmem_plan_options;
 #define PORTMEM_PLAN_OPTIONS(...) PORTMEM_STRUCT(portmem_plan_options, __VA_ARGS__)
 
@@ -65,6 +82,11 @@ typedef struct portmem_plan_info {
     double occupancy;       /* 0 to 1; -1 where not known */
     double multiply_adds;   /* the useful ones */
     double tile_efficiency; /* useful over issued multiply-adds */
+    /* By the planner's model: an estimate in no unit, which compares only the plans of one engine
+     * for one problem and device. */
+    double cost;
+    portmem_tuning_source tuning;
+    uint32_t is_refused; /* it was tried, and as compiled does not fit the device */
 } portmem_plan_info;
 #define PORTMEM_PLAN_INFO(...) PORTMEM_STRUCT(portmem_plan_info, __VA_ARGS__)
 

@@ -12,7 +12,9 @@
 #include <portmem/core.h>
 #include <portmem/device.h>
 #include <portmem/gemm.h>
+#include <portmem/occupancy.h>
 #include <portmem/plan.h>
 #include <portmem/pool.h>
+#include <portmem/tuning.h>
 
 #endif

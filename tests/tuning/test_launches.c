@@ -1,0 +1,97 @@
+/* The public occupancy arithmetic, and plans for absent devices held against it. */
+#include "tests/support/fixture.h"
+#include "tests/support/random.h"
+
+static portmem_device_info builtin(const char *name) {
+    portmem_device_info device = PORTMEM_DEVICE_INFO();
+    assert_ok(portmem_device_get_builtin(name, &device));
+    return device;
+}
+
+static portmem_occupancy_info occupancy_on(const char *name, portmem_launch_desc launch) {
+    portmem_device_info device = builtin(name);
+    portmem_occupancy_info info = PORTMEM_OCCUPANCY_INFO();
+    assert_ok(portmem_occupancy_get(&device, &launch, &info));
+    return info;
+}
+
+#define OCCUPANCY(name, ...) occupancy_on(name, PORTMEM_LAUNCH_DESC(__VA_ARGS__))
+
+Test(launches, each_exceeded_limit_is_named) {
+    cr_expect_eq(OCCUPANCY("h100", .threads_per_block = 1025).exceeds, PORTMEM_RESOURCE_WARPS);
+    cr_expect_eq(OCCUPANCY("h100", .threads_per_block = 1024, .registers = 65).exceeds,
+                 PORTMEM_RESOURCE_REGISTERS);
+    cr_expect_eq(OCCUPANCY("h100", .threads_per_block = 32, .shared_bytes = 227 << 10).exceeds, 0);
+    cr_expect_eq(OCCUPANCY("h100", .threads_per_block = 32, .shared_bytes = UINT64_MAX).exceeds,
+                 PORTMEM_RESOURCE_SHARED);
+    cr_expect_eq(OCCUPANCY("a100", .threads_per_block = 32, .barriers = 17).exceeds,
+                 PORTMEM_RESOURCE_BARRIERS);
+    cr_expect_eq(OCCUPANCY("gtx570", .threads_per_block = 32, .blocks = 65536).exceeds,
+                 PORTMEM_RESOURCE_BLOCKS);
+    cr_expect_eq(OCCUPANCY("t4", .threads_per_block = UINT32_MAX, .registers = UINT32_MAX).exceeds,
+                 PORTMEM_RESOURCE_WARPS | PORTMEM_RESOURCE_REGISTERS);
+}
+
+Test(launches, without_a_capability_only_the_told_limits_count) {
+    portmem_occupancy_info info = OCCUPANCY("mi210", .threads_per_block = 256, .registers = 999);
+    cr_expect(info.exceeds == 0 && info.blocks_per_sm == -1 && info.occupancy < 0);
+    cr_expect_eq(OCCUPANCY("mi210", .threads_per_block = 257, .shared_bytes = 65537).exceeds,
+                 PORTMEM_RESOURCE_WARPS | PORTMEM_RESOURCE_SHARED);
+}
+
+static portmem_conv_transpose_desc random_layer(rng *random) {
+    portmem_conv_transpose_desc desc = PORTMEM_CONV_TRANSPOSE_DESC();
+    desc.spatial_rank = (int32_t)rng_between(random, 1, 3);
+    desc.batch = rng_between(random, 1, 64);
+    desc.in_channels = rng_between(random, 1, 2 << rng_between(random, 0, 9));
+    desc.out_channels = rng_between(random, 1, 2 << rng_between(random, 0, 9));
+    for (int a = 0; a < desc.spatial_rank; a++) {
+        desc.input_size[a] = rng_between(random, 1, 2 << rng_between(random, 0, 8));
+        desc.kernel_size[a] = rng_between(random, 1, 7);
+        desc.stride[a] = rng_between(random, 1, 4);
+    }
+    return desc;
+}
+
+static void check_candidates(const portmem_plan *plan, const portmem_device_info *device,
+                             uint64_t limit, int trial) {
+    for (uint32_t i = 0; i < portmem_plan_candidate_count(plan); i++) {
+        portmem_plan_info info = PORTMEM_PLAN_INFO();
+        portmem_occupancy_info found = PORTMEM_OCCUPANCY_INFO();
+        portmem_status status = portmem_plan_get_candidate(plan, i, &info);
+        portmem_launch_desc launch =
+            PORTMEM_LAUNCH_DESC(.threads_per_block = info.threads_per_block, .barriers = 1,
+                                .registers = info.registers > 0 ? (uint32_t)info.registers : 0,
+                                .shared_bytes = info.shared_bytes,
+                                .blocks = info.blocks / info.launches);
+        if (status != PORTMEM_OK || portmem_occupancy_get(device, &launch, &found) != PORTMEM_OK ||
+            found.exceeds || info.workspace_bytes > limit)
+            cr_assert_fail("trial %d on %s: %s exceeds %#x", trial, device->id, info.tile,
+                           found.exceeds);
+    }
+}
+
+Test(launches, every_candidate_on_every_builtin_device_is_valid) {
+    rng random = {6};
+    uint32_t cards = 0;
+    for (const char *name; (name = portmem_device_builtin_name(cards)); cards++) {
+        portmem_device_info device = builtin(name);
+        portmem_context *context;
+        assert_ok(portmem_context_create_simulated(&device, NULL, &context));
+        for (int trial = 0; trial < 300; trial++) {
+            portmem_conv_transpose_desc desc = random_layer(&random);
+            uint64_t limit = (UINT64_C(1) << rng_between(&random, 0, 30)) - 1;
+            portmem_plan *plan;
+            assert_ok(portmem_conv_transpose_plan(
+                context, &desc,
+                &PORTMEM_PLAN_OPTIONS(.workspace_policy = PORTMEM_WORKSPACE_LIMIT,
+                                      .workspace_limit_bytes = limit,
+                                      .flags = PORTMEM_PLAN_DESCRIBE_ONLY),
+                &plan));
+            check_candidates(plan, &device, limit, trial);
+            portmem_plan_destroy(plan);
+        }
+        portmem_context_destroy(context);
+    }
+    cr_expect_geq(cards, 14);
+}
