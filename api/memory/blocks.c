@@ -51,10 +51,14 @@ static uint64_t open_waits(const pm_pool *pool, const pm_lane *lane, const pm_bl
     return block->waits.lanes & ~lane->sole_bit ? pm_waits_open(pool, lane, block->waits) : 0;
 }
 
+bool pm_block_is_within_reach(const pm_pool *pool, const pm_lane *lane, const pm_block *block) {
+    uint64_t open = open_waits(pool, lane, block);
+    return open == 0 || pm_lanes_capturing(pool, open) == 0;
+}
+
 pm_block *pm_block_fit(const pm_pool *pool, const pm_free_index *index, const pm_demand *demand) {
     pm_block *block = index->rows ? pm_free_index_fit(index, demand->bytes) : NULL;
-    uint64_t open = block ? open_waits(pool, demand->lane, block) : 0;
-    return open && pm_lanes_capturing(pool, open) ? NULL : block;
+    return block && pm_block_is_within_reach(pool, demand->lane, block) ? block : NULL;
 }
 
 static void split(pm_pool *pool, pm_lane *lane, pm_block *block, uint64_t bytes) {

@@ -162,7 +162,7 @@ static void say_failure(const pm_pool *pool, const portmem_pool_failure *failure
         /* A leak is named even while it is small. */
         if (i < HOLDERS_IN_WORDS || failure->holders[i].growth_bytes_per_step >= 1) {
             if (i == 0)
-                SAY("%s", " Largest holders:");
+                SAY("%s", "\nLargest holders:");
             say_holder(&failure->holders[i]);
         }
     }

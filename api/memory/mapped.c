@@ -8,11 +8,8 @@
 
 #define RANGE_PER_BUDGET 8
 #define MAX_RANGE_BYTES PM_GIB(65536)
-/* Pages move only once the mapped bytes pass the live peak by a share: a tight one while moves are
- * rare among allocations, else a loose one. */
-#define TIGHT_SLACK_SHARE 64
-#define LOOSE_SLACK_SHARE 22
-#define RARE_MOVES_SHARE 16
+#define DONOR_PROBES 128
+#define HOLE_PROBES 32
 
 typedef struct pm_page_table {
     const pm_virtual_memory *driver;
@@ -123,13 +120,34 @@ static portmem_status unmap_page(pm_pool *pool, uint64_t at, pm_page *page) {
 /* Goes through the mapped pages of free blocks. It takes those of a block from the top, since a
  * block is used from its start. */
 typedef struct harvest {
-    pm_free_walk walk;
     span left; /* of the present block */
     bool may_wait;
+    bool is_over;
+    uint64_t busy_lanes; /* whose work it could not wait for */
 } harvest;
 
-static harvest start_harvest(const pm_pool *pool, bool may_wait) {
-    return (harvest){pm_free_walk_start(pool, page_bytes(pool->pages)), {0, 0}, may_wait};
+/* The tail, or else the hole that has the fewest of its pages: that keeps others whole, to be used
+ * without a move. */
+static const pm_block *choose_donor(const pm_pool *pool, uint64_t busy_lanes) {
+    const pm_block *best = NULL;
+    double least_share = 2;
+    pm_free_walk walk = pm_free_walk_start(pool, page_bytes(pool->pages));
+    int probes = 0;
+    for (const pm_block *block; probes < DONOR_PROBES && (block = pm_free_walk_next(&walk));) {
+        span inside = pages_inside(pool->pages, block);
+        uint64_t count = count_mapped(pool->pages, inside);
+        if (count == 0 || (pm_waits_open(pool, NULL, block->waits) & busy_lanes))
+            continue;
+        if (!block->after)
+            return block;
+        double share = (double)count / (double)(inside.end - inside.first);
+        if (share < least_share) {
+            least_share = share;
+            best = block;
+        }
+        probes++;
+    }
+    return best;
 }
 
 /* Unmaps the next page that no work uses. */
@@ -143,24 +161,27 @@ static portmem_status reap(pm_pool *pool, harvest *from, pm_page *page, bool *ha
             if (table->mapped[at / 64] == 0)
                 from->left.end = pm_align_down(at, 64);
         }
-        const pm_block *block = pm_free_walk_next(&from->walk);
+        const pm_block *block = from->is_over ? NULL : choose_donor(pool, from->busy_lanes);
         if (!block) {
+            from->is_over = true;
             *has_page = false;
             return PORTMEM_OK;
         }
-        span inside = pages_inside(table, block);
-        inside.end = pm_least(inside.end, table->capacity);
-        inside.first = find_page(table, inside, true);
-        bool is_idle = false;
-        if (inside.first < inside.end)
-            PM_TRY(pm_waits_drain(pool, block->waits, from->may_wait, &is_idle));
-        if (is_idle)
-            from->left = inside;
+        bool is_idle;
+        PM_TRY(pm_waits_drain(pool, block->waits, from->may_wait, &is_idle));
+        if (is_idle) {
+            from->left = pages_inside(table, block);
+            from->left.end = pm_least(from->left.end, table->capacity);
+        } else {
+            uint64_t open = pm_waits_open(pool, NULL, block->waits);
+            uint64_t capturing = pm_lanes_capturing(pool, open);
+            from->busy_lanes |= capturing ? capturing : open;
+        }
     }
 }
 
 static portmem_status shrink(pm_pool *pool, uint64_t keep_bytes, bool may_wait) {
-    harvest idle = start_harvest(pool, may_wait);
+    harvest idle = {.may_wait = may_wait};
     for (bool has_page = true; has_page && pool->stats.reserved_bytes > keep_bytes;) {
         pm_page page;
         PM_TRY(reap(pool, &idle, &page, &has_page));
@@ -170,13 +191,14 @@ static portmem_status shrink(pm_pool *pool, uint64_t keep_bytes, bool may_wait) 
     return PORTMEM_OK;
 }
 
-/* Moves are slow, so there are fewer of them than allocations, unless nothing else will do. */
+/* Moves are slow, so each allocation earns one, and they start only once the mapped bytes pass the
+ * live peak by some slack. The slack widens as the earnings are spent, which saves them for a new
+ * peak. */
 static bool prefers_move(const pm_pool *pool, uint64_t peak_bytes) {
-    const portmem_pool_stats *stats = &pool->stats;
-    bool are_rare = stats->page_moves < stats->allocations / RARE_MOVES_SHARE;
-    uint64_t slack = peak_bytes / (are_rare ? TIGHT_SLACK_SHARE : LOOSE_SLACK_SHARE);
-    return stats->reserved_bytes + page_bytes(pool->pages) > peak_bytes + slack &&
-           stats->page_moves < stats->allocations;
+    uint64_t spent = pool->stats.page_moves, earned = pool->stats.allocations;
+    uint64_t slack = peak_bytes / (spent < earned / 16 ? 64 : spent <= earned * 5 / 8 ? 22 : 9);
+    return pool->stats.reserved_bytes + page_bytes(pool->pages) > peak_bytes + slack &&
+           spent < earned;
 }
 
 static portmem_status obtain_page(pm_pool *pool, pm_demand *demand, harvest *idle, bool tries_move,
@@ -205,7 +227,7 @@ static portmem_status fill(pm_pool *pool, pm_demand *demand, const pm_block *blo
     uint64_t used_bytes = pool->stats.live_bytes + pool->stats.rounding_bytes + block->bytes;
     uint64_t peak_bytes = pm_most(pool->recent_peak_bytes, used_bytes);
     bool may_move = !pm_miss_repeats(pool, block->offset, block->bytes);
-    harvest idle = start_harvest(pool, demand->may_wait);
+    harvest idle = {.may_wait = demand->may_wait};
     PM_TRY(extend_table(table, needed.end));
     while ((needed.first = find_page(table, needed, false)) < needed.end) {
         pm_page page;
@@ -275,12 +297,36 @@ static pm_block *fit_anywhere(const pm_pool *pool, const pm_demand *demand) {
     return block;
 }
 
+static uint64_t count_missing(const page_table *table, const pm_block *block, uint64_t bytes) {
+    span needed = pages_touched(table, block->offset, bytes);
+    return needed.end - needed.first - count_mapped(table, needed);
+}
+
+/* The best fit, unless a somewhat larger hole lacks clearly fewer pages. */
+static pm_block *fit_in_holes(const pm_pool *pool, const pm_lane *holder, const pm_demand *demand) {
+    const pm_free_index *holes = &holder->free[PM_HOLES][PM_SHELF_LARGE];
+    pm_block *best = pm_block_fit(pool, holes, demand);
+    if (!best || demand->bytes <= page_bytes(pool->pages))
+        return best;
+    uint64_t least = count_missing(pool->pages, best, demand->bytes);
+    pm_block *hole = pm_free_index_first(holes, demand->bytes);
+    for (int i = 0; hole && least > 1 && i < HOLE_PROBES; hole = pm_free_index_next(hole), i++) {
+        uint64_t missing =
+            hole->bytes < demand->bytes ? least : count_missing(pool->pages, hole, demand->bytes);
+        if (missing + 1 < least && pm_block_is_within_reach(pool, demand->lane, hole)) {
+            least = missing;
+            best = hole;
+        }
+    }
+    return best;
+}
+
 /* The queue's own holes first, then the others', and the tail last. */
 static pm_block *fit(const pm_pool *pool, const pm_demand *demand) {
-    pm_block *block = pm_block_fit(pool, &demand->lane->free[PM_HOLES][PM_SHELF_LARGE], demand);
+    pm_block *block = fit_in_holes(pool, demand->lane, demand);
     for (const pm_lane *other = &pool->common; other && !block; other = other->next)
         if (other != demand->lane)
-            block = pm_block_fit(pool, &other->free[PM_HOLES][PM_SHELF_LARGE], demand);
+            block = fit_in_holes(pool, other, demand);
     return block ? block
                  : pm_block_fit(pool, &pool->common.free[PM_EMPTIES][PM_SHELF_LARGE], demand);
 }

@@ -16,7 +16,6 @@
 /* A dedicated buffer takes a cached slab that is larger by at most this share. */
 #define DEDICATED_SLACK_SHARE 8
 #define HEADROOM_SHARE 8
-#define MAX_HEADROOM_BYTES PM_MIB(2)
 #define MAX_MERGED_SLABS 16
 /* Parts of an odd size are each rounded up. With this, they still fit the slab of the whole. */
 #define SPLIT_PADDING_BYTES 4096
@@ -143,17 +142,24 @@ static uint64_t fresh_slab_bytes(const pm_pool *pool, const pm_demand *demand) {
     return pm_most(aim / bytes, 1) * bytes;
 }
 
-/* Trades the empty large slabs for the size of one. */
+/* Whether the program is near its peak, with slabs that already strand a good deal. */
+static bool is_pressed(const pm_pool *pool) {
+    uint64_t peak = pool->recent_peak_bytes;
+    return pool->stats.reserved_bytes > peak + peak / 20 && pool->stats.live_bytes > peak * 7 / 10;
+}
+
+/* Trades the empty large slabs for one of their total size; when pressed, for one that just fits.
+ */
 static portmem_status exchange(pm_pool *pool, const pm_demand *demand, uint64_t *slab_bytes) {
     uint64_t before = pool->stats.reserved_bytes, bytes = demand->bytes;
     uint64_t most = pm_least(before, pool->device->info.max_allocation_bytes);
+    bool keeps_total = !is_pressed(pool);
     PM_TRY(release_shelf(pool, PM_SHELF_LARGE, before - most, demand->may_wait));
     uint64_t released = before - pool->stats.reserved_bytes;
-    /* A size that has crept past its slab's will creep on, so it gets headroom if there is room. */
-    if (released < bytes && released > bytes - bytes / HEADROOM_SHARE &&
-        before + bytes < pool->stats.budget_bytes / 2)
-        bytes += pm_least(bytes / HEADROOM_SHARE, MAX_HEADROOM_BYTES);
-    if (released > 0)
+    /* A size that has crept past its slab's will creep on, so it gets some headroom. */
+    if (released < bytes && released > bytes - bytes / HEADROOM_SHARE)
+        bytes += pm_least(bytes / HEADROOM_SHARE, 2 * pool->small_limit_bytes);
+    if (released > 0 && keeps_total)
         *slab_bytes = pm_most(released, bytes);
     return PORTMEM_OK;
 }

@@ -132,7 +132,9 @@ pm_block *pm_segment_attach(pm_pool *pool, pm_segment *segment, pm_lane *lane);
 void pm_segment_detach(pm_pool *pool, pm_segment *segment);
 /* Moves a segment's free blocks to a lane, which then owns it. */
 void pm_segment_hand_over(pm_pool *pool, pm_segment *segment, pm_lane *lane);
-/* The best fit that a lane holds, if the demand's queue can be ordered after its waits. */
+/* Whether the lane can be ordered after a free block's waits. */
+bool pm_block_is_within_reach(const pm_pool *pool, const pm_lane *lane, const pm_block *block);
+/* The index's best fit, if that is within reach. */
 pm_block *pm_block_fit(const pm_pool *pool, const pm_free_index *index, const pm_demand *demand);
 /* Orders the lane after a free block's waits, and takes its first `bytes`. */
 portmem_status pm_block_take(pm_pool *pool, pm_lane *lane, pm_block *block, uint64_t bytes);

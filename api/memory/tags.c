@@ -88,6 +88,10 @@ void pm_tag_close_step(const pm_tags *tags, pm_tag *tag) {
         history->latest = (pm_level){tag->step, tag->bytes};
         if (history->changes++ == 0)
             history->first = history->latest;
+        if (tag->bytes > history->highest_bytes)
+            history->highest_bytes = tag->bytes;
+        if (tag->bytes <= history->first.bytes)
+            history->passed_bytes = history->highest_bytes;
     }
     tag->step = tags->step;
 }
@@ -96,7 +100,7 @@ static double growth_per_step(const pm_tags *tags, pm_tag *tag) {
     if (tag->step != tags->step)
         pm_tag_close_step(tags, tag);
     const pm_history *history = &tag->history;
-    if (history->changes < 2)
+    if (history->changes < 2 || history->latest.bytes <= history->passed_bytes)
         return 0;
     double span = (double)(history->latest.step - history->first.step);
     double usual_pause = span / (double)(history->changes - 1);

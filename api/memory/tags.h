@@ -16,6 +16,8 @@ typedef struct pm_level {
 typedef struct pm_history {
     pm_level first, latest;
     uint64_t changes;
+    uint64_t highest_bytes;
+    uint64_t passed_bytes; /* the highest level from which it has fallen back to the first */
 } pm_history;
 
 typedef struct pm_tag {

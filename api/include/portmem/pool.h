@@ -129,7 +129,8 @@ PORTMEM_API portmem_status portmem_pool_get_largest_block(portmem_queue *queue,
                                                           uint64_t *size_bytes);
 
 /* Ends `count` steps of the program's loop, usually 1. A tag's growth per step is its average from
- * the first step that changed its bytes to the latest; 0 if it has long stopped changing. */
+ * the first step that changed its bytes to the latest. It is 0 if the tag has long stopped
+ * changing, or stays within levels from which it has fallen back to its first. */
 PORTMEM_API portmem_status portmem_pool_step(portmem_context *context, uint64_t count);
 
 /* Fills in the largest holders, largest first. `count` is the number of tags with a live buffer,
