@@ -72,6 +72,7 @@ have_examples = get_option('examples').allowed()
 have_tests = criterion_dep.found()
 if have_tools
   subdir('tools')
+  subdir('benchmarks')
 endif
 if have_examples
   subdir('examples')

@@ -1,1 +1,2 @@
 upsample_example = executable('upsample', 'upsample.c', dependencies: portmem_dep)
+pool_example = executable('pool', 'pool.c', dependencies: portmem_dep)

@@ -22,5 +22,6 @@ extern const command run_conv_transpose_command;
 extern const command bench_conv_transpose_command;
 extern const command run_gemm_command;
 extern const command bench_gemm_command;
+extern const command replay_command;
 
 #endif

@@ -7,7 +7,7 @@
 
 static const command *const commands[] = {
     &devices_command,  &run_conv_transpose_command, &bench_conv_transpose_command,
-    &run_gemm_command, &bench_gemm_command,
+    &run_gemm_command, &bench_gemm_command,         &replay_command,
 };
 
 static const char *full_name(const command *c) {

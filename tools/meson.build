@@ -9,6 +9,7 @@ tool_sources = files(
   'gemm/bench.c',
   'gemm/product.c',
   'gemm/run.c',
+  'html.c',
   'input_file.c',
   'job.c',
   'main.c',
@@ -18,6 +19,11 @@ tool_sources = files(
   'printing.c',
   'progress.c',
   'random_data.c',
+  'replay/command.c',
+  'replay/csv.c',
+  'replay/page.c',
+  'replay/player.c',
+  'replay/trace.c',
 )
 
 # It finds an installed libportmem from any prefix.

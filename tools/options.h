@@ -46,6 +46,11 @@
     X(MATH, "math", "M", "exact (default), or allow tf32, winograd, or both (fast)")               \
     X(REPEAT, "repeat", "N", "timed runs, after one warm-up (default: up to 20 in two seconds)")   \
     X(SWEEP, "sweep", NULL, "also time the plans of smaller workspace limits, from 0 up")          \
+    X(POOL, "pool", "P", "slabs (default) or mapped")                                              \
+    X(MAX_ALLOCATION, "max-allocation", "SIZE", "the device's largest single allocation")          \
+    X(FIND_BUDGET, "find-budget", NULL, "search for the smallest budget that passes")              \
+    X(SNAPSHOT, "snapshot", "FILE", "write a PyTorch memory snapshot, as JSON")                    \
+    X(HTML, "html", "FILE", "write a self-contained page with charts")                             \
     X(JSON, "json", NULL, "print one JSON object and nothing else, also on failure")               \
     X(HELP, "help", NULL, "print this help")
 

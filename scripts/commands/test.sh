@@ -4,8 +4,8 @@
 source "$ROOT/scripts/setup.sh"
 
 build_with_tests
-if [[ $* == *slow* ]] && has_cuda_toolkit; then
-    # The GPU bundle's test runs its benchmark beside PyTorch.
+if [[ $* == *slow* ]]; then
+    # It reads the pool's snapshots, and is the peer in the GPU bundle's test.
     need_torch
     export TORCH_PYTHON
 fi

@@ -19,3 +19,68 @@ test(
   env: test_env,
   timeout: 600,
 )
+
+pool_on_device = executable(
+  'pool_on_device',
+  'on_device.c',
+  dependencies: [test_support_dep, public_test_dep],
+)
+devices = have_opencl ? {'opencl': [on_cpu, [], 'opencl']} : {}
+if have_cuda_driver
+  foreach kind : ['slabs', 'mapped']
+    devices += {
+      'emulated ' + kind: [cuda_driver_env + {'PORTMEM_POOL': kind}, cuda_driver_targets, 'cuda'],
+    }
+  endforeach
+endif
+foreach name, device : devices
+  programs = {'pool': [pool_on_device, criterion_args]}
+  if have_examples
+    said = '"results": 250.00 MiB in 10 buffers, growing by 25.00 MiB per step'
+    programs += {'pool example': [skip, ['-c', '"$0" | grep -F "$1"', pool_example, said]]}
+  endif
+  foreach program_name, program : programs
+    test(
+      program_name + ', ' + name,
+      program[0],
+      args: program[1],
+      env: device[0],
+      depends: device[1],
+      suite: device[2],
+      timeout: 900,
+    )
+  endforeach
+endforeach
+
+# ThreadSanitizer must see the library too, so this has its own copy.
+thread_sanitizer = ['-fsanitize=thread', '-O1']
+if get_option('b_sanitize') not in ['none', 'thread']
+  test('pool threads', skip, args: skip_args + 'ThreadSanitizer cannot join another sanitizer')
+elif not cc.links('int main(void) { return 0; }', args: thread_sanitizer, name: 'ThreadSanitizer')
+  test('pool threads', skip, args: skip_args + 'the compiler lacks ThreadSanitizer')
+else
+  pool_threads = executable(
+    'pool_threads',
+    'threads.c',
+    library_sources,
+    c_args: library_args + thread_sanitizer,
+    link_args: thread_sanitizer,
+    dependencies: library_deps,
+    include_directories: private_includes,
+  )
+  # Before GCC 14 it fails to start under the address randomisation of newer kernels.
+  start = 'if setarch -R true 2>/dev/null; then exec setarch -R "$0"; fi; exec "$0"'
+  test('pool threads', skip, args: ['-c', start, pool_threads], env: test_env, timeout: 900)
+endif
+
+if have_tools
+  with_torch = '[ "$TORCH_PYTHON" ] || { echo "[SKIP] set TORCH_PYTHON"; exit 77; }; exec "$TORCH_PYTHON" "$@"'
+  test(
+    'pool snapshot in PyTorch',
+    skip,
+    args: ['-c', with_torch, 'sh', files('check_snapshot.py'), portmem_tool],
+    env: test_env,
+    suite: 'slow',
+    timeout: 900,
+  )
+endif

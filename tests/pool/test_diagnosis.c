@@ -71,7 +71,10 @@ Test(verdicts, live_data_names_what_grows) {
     FOR_EACH_FORM(form) {
         portmem_context *context = model_open(form, PM_MIB(1024));
         portmem_queue *queue = portmem_context_queue(context);
-        for (int step = 0; step < 20; step++) {
+        portmem_buffer batch = 0;
+        for (uint64_t step = 0; step < 20; step++) {
+            REQUIRE_OK(portmem_buffer_free(queue, batch));
+            batch = model_take(queue, 1000 * (1 + step % 7), "batch");
             if (step < 2)
                 model_take(queue, PM_MIB(256), "weights");
             REQUIRE_OK(portmem_buffer_free(queue, model_take(queue, 4096, "scratch")));
@@ -81,7 +84,8 @@ Test(verdicts, live_data_names_what_grows) {
         portmem_pool_failure failure =
             expect_verdict(queue, 26214400, 0, PORTMEM_VERDICT_LIVE_DATA);
         expect_message("\"history\": 500.00 MiB in 20 buffers, growing by 25.00 MiB per step");
-        cr_assert_eq(failure.holder_count, 2);
+        cr_assert_eq(failure.holder_count, 3);
+        cr_assert_eq(failure.holders[2].growth_bytes_per_step, 0);
         cr_assert_eq(failure.holders[0].growth_bytes_per_step, 0);
         cr_assert_eq(failure.holders[1].growth_bytes_per_step, 26214400);
         model_close(context);

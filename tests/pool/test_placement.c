@@ -51,7 +51,8 @@ Test(placement, small_lasting_blocks_do_not_pin_huge_ones) {
 /* CUDA.jl#1461 */
 Test(placement, changing_batch_sizes_stay_near_the_largest) {
     FOR_EACH_FORM(form) {
-        for (uint64_t is_random = 0, random = 1; is_random <= 1; is_random++) {
+        rng random = {1};
+        for (int is_random = 0; is_random <= 1; is_random++) {
             portmem_context *context = model_open(form, PM_GIB(8));
             portmem_queue *queue = portmem_context_queue(context);
             for (uint64_t step = 0; step < 1000; step++) {
@@ -128,7 +129,8 @@ Test(placement, opencl_queues_and_dedicated_buffers_share_no_slab) {
 
 static void play_round(portmem_queue *queue) {
     portmem_buffer buffers[40] = {0};
-    for (uint64_t step = 0, random = 5; step < 400; step++) {
+    rng random = {5};
+    for (int step = 0; step < 400; step++) {
         portmem_buffer *slot = &buffers[random_below(&random, PM_COUNT(buffers))];
         REQUIRE_OK(portmem_buffer_free(queue, *slot));
         *slot = model_take(queue, random_size(&random, 28), step % 2 ? "odd" : "even");

@@ -7,7 +7,7 @@
 
 typedef struct sequence {
     pool_form form;
-    uint64_t random;
+    rng random;
     uint64_t budget_bytes;
     unsigned size_bits;
     size_t queue_count;
@@ -142,7 +142,7 @@ Test(sequences, keep_every_invariant) {
         long verdicts[PORTMEM_VERDICT_OUTSIDE_POOL + 1] = {0};
         for (uint64_t seed = 0; seed < 24; seed++) {
             sequence s = {.form = form,
-                          .random = seed,
+                          .random = {seed},
                           .budget_bytes = seed % 3 == 0 ? PM_GIB(4) : PM_MIB(96) + seed,
                           .size_bits = 26,
                           .queue_count = queue_counts[seed % 4]};
@@ -163,7 +163,7 @@ static void fail_each_call(long *countdown) {
         long call = 0;
         for (bool is_past_the_end = false; !is_past_the_end;) {
             sequence s = {.form = form,
-                          .random = 7,
+                          .random = {7},
                           .budget_bytes = PM_MIB(24),
                           .size_bits = 23,
                           .queue_count = 3,
