@@ -1,5 +1,6 @@
 /* The placement core: segments, cut into blocks that split and merge. */
 #include "api/memory/state.h"
+#include "base/arithmetic.h"
 
 #include <stdlib.h>
 
@@ -127,10 +128,9 @@ void pm_block_give(pm_pool *pool, pm_lane *lane, pm_block *block) {
     file_block(pool, lane, block);
 }
 
-bool pm_miss_repeats(pm_pool *pool, uint64_t offset, uint64_t bytes) {
-    /* Small buffers may differ from one round to the next. */
-    uint64_t live_mib = pool->stats.live_bytes >> 20;
-    uint64_t hash = pm_hash(pm_hash(pm_hash(offset) + bytes) + live_mib);
+bool pm_miss_repeats(pm_pool *pool, uint64_t bytes) {
+    /* Tiny buffers may differ from one round to the next. */
+    uint64_t hash = pm_hash(pm_hash(bytes) + pool->stats.live_bytes / PM_KIB(64));
     uint32_t *entry = &pool->misses[hash % PM_REMEMBERED_MISSES], earlier = *entry;
     *entry = (uint32_t)(hash >> 32);
     return *entry == earlier;

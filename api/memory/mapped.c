@@ -226,7 +226,7 @@ static portmem_status fill(pm_pool *pool, pm_demand *demand, const pm_block *blo
     span needed = pages_touched(table, block->offset, block->bytes);
     uint64_t used_bytes = pool->stats.live_bytes + pool->stats.rounding_bytes + block->bytes;
     uint64_t peak_bytes = pm_most(pool->recent_peak_bytes, used_bytes);
-    bool may_move = !pm_miss_repeats(pool, block->offset, block->bytes);
+    bool may_move = !pm_miss_repeats(pool, block->bytes);
     harvest idle = {.may_wait = demand->may_wait};
     PM_TRY(extend_table(table, needed.end));
     while ((needed.first = find_page(table, needed, false)) < needed.end) {

@@ -217,7 +217,7 @@ static portmem_status place(pm_pool *pool, pm_demand *demand, pm_block **placed)
         spare_if_huge(block->segment, demand->bytes))
         PM_TRY(serve_miss(pool, demand, false, &block));
     else if (!block)
-        PM_TRY(serve_miss(pool, demand, !pm_miss_repeats(pool, 0, demand->bytes), &block));
+        PM_TRY(serve_miss(pool, demand, !pm_miss_repeats(pool, demand->bytes), &block));
     else if (is_large_slab && is_worth_merging(pool, demand, block))
         PM_TRY(serve_miss(pool, demand, true, &block));
     *placed = block;

@@ -145,7 +145,7 @@ void pm_block_give(pm_pool *pool, pm_lane *lane, pm_block *block);
 
 /* Notes a miss, and tells whether the same one came before, with as much live. That is a loop. To
  * rearrange the cache for it would go on for ever, so a provider grows instead. */
-bool pm_miss_repeats(pm_pool *pool, uint64_t offset, uint64_t bytes);
+bool pm_miss_repeats(pm_pool *pool, uint64_t bytes);
 
 /* A walk over every free block of about `min_bytes` or more. The one last given may be removed. */
 typedef struct pm_free_walk {
