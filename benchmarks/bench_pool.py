@@ -3,7 +3,6 @@
 import argparse
 import os
 import tempfile
-import time
 from pathlib import Path
 
 from harness import Result, print_header, print_row, run_json, run_tool
@@ -72,16 +71,20 @@ def print_speed() -> None:
         )
 
 
+def processor_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def print_replay_time(scratch: Path) -> None:
-    print("\nSeconds for portmem replay, with the reading of the file.")
+    print("\nProcessor seconds for portmem replay, with the reading of the file.")
     print_header("Blocks", "Slabs", "Mapped")
     for count in (250_000, 1_000_000, 4_000_000):
         write_trace(scratch, random_lifetimes(count, 20_000, seed=2, least=256))
         cells = []
         for kind in KINDS:
-            start = time.monotonic()
+            start = processor_seconds()
             replay(scratch, kind)
-            cells.append(f"{time.monotonic() - start:.1f}")
+            cells.append(f"{processor_seconds() - start:.1f}")
         print_row(f"{count:,}", *cells)
 
 
