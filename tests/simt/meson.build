@@ -74,7 +74,8 @@ test(
 test(
   'simt conformance',
   conformance,
-  args: criterion_args,
+  # Unoptimised, the two largest layers would take as long as the rest. They run small, above.
+  args: criterion_args + ['--filter', '!(conv_large/*layer*)'],
   env: on_opencl + unoptimised,
   suite: 'slow',
   timeout: 3600,
