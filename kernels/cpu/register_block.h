@@ -49,8 +49,8 @@
 
 /* The taps of one lag, which all read the same inputs. The smaller operand stays in registers while
  * the larger passes through. */
-INLINE void multiply_lag(vec *sums, SHARED const float *inputs, const i64 *starts,
-                         PANEL const float *panel, const int lag) {
+INLINE void multiply_lag(vec *sums, INPUTS const real *inputs, const i64 *starts,
+                         PANEL const real *panel, const int lag) {
     const int together = BLOCK_SLOTS <= BLOCK_CHANNELS * FOLD_PHASES ? BLOCK_SLOTS : 1;
     UNROLL
     for (int first = 0; first < BLOCK_SLOTS; first += together) {
