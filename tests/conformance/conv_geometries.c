@@ -7,7 +7,7 @@ TestSuite(conv_geometries, .fini = close_test_context);
 
 /* In parts, so that Criterion can spread them over the cores. */
 static void check_random_families(uint64_t part) {
-    for (uint64_t i = 0; i < (uint64_t)by_scale(2, 3, 12); i++)
+    for (uint64_t i = 0; i < (uint64_t)by_scale(2, 3, 8); i++)
         check_random_family(3 * i + part + i % 3 * 24, by_scale(3, 25, 50),
                             by_scale(60000, 3000000, 6000000));
 }

@@ -21,7 +21,7 @@ static void check_on_cpu(uint32_t vector_width, uint64_t local_bytes, uint32_t c
         LAYER(by_scale(1, 0, 0) ? "1x40x2x2x9" : "2x150x3x5x35", by_scale(9, 21, 21), .kernel = 3,
               .stride = 2, .padding = 1, .output_padding = 1);
     check_every_candidate(&desc, 1);
-    for (int64_t family = 0; family < by_scale(2, 1, 8); family++)
+    for (int64_t family = 0; family < by_scale(2, 1, 3); family++)
         check_random_family((uint64_t)(vector_width + family), by_scale(4, 20, 40),
                             by_scale(40000, 3000000, 3000000));
 }

@@ -14,3 +14,13 @@ test(
   suite: 'slow',
   timeout: 3600,
 )
+
+# On a real CPU, an access past the end of local memory would go unseen.
+test(
+  'cpu engine under Oclgrind',
+  under_oclgrind,
+  args: [opencl_tests, '--filter', 'cpu_limits/*'] + criterion_args,
+  env: on_cpu + {'PORTMEM_TEST_SCALE': 'small'},
+  suite: 'slow',
+  timeout: 3600,
+)
