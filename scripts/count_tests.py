@@ -13,7 +13,8 @@ from pathlib import Path
 
 CRITERION = re.compile(r"Tested: (\d+) \| Passing: (\d+) \| Failing: (\d+)")
 PYTEST = re.compile(r"(\d+) (passed|failed)(?=.* in [\d.]+s)")
-SKIP = re.compile(r"^(?:\[SKIP\]|SKIPPED) .*", re.MULTILINE)
+# Criterion calls a test "disabled" when a filter leaves it to another run.
+SKIP = re.compile(r"^(?:\[SKIP\]|SKIPPED) (?!.*Test is disabled).*", re.MULTILINE)
 SANITIZER = re.compile(r"SUMMARY: \w+Sanitizer.*|.*runtime error: .*")
 
 

@@ -14,6 +14,8 @@ on_cpu = test_env + {'PORTMEM_DEVICE': 'opencl'}
 skip = find_program('sh')
 skip_args = ['-c', 'echo "[SKIP] $0"; exit 77']
 
+under_oclgrind = find_program('under_oclgrind.sh')
+
 # The suite `slow` runs only when asked for: meson test --suite slow.
 add_test_setup('quick', exclude_suites: 'slow', is_default: true)
 

@@ -31,8 +31,8 @@ INLINE void prefetch_filters(const conv_geometry *g, GLOBAL const float *filters
 
 /* One input channel's weights. Beyond `channels`, the last one repeats; its sums are never stored.
  */
-INLINE void pack_row(PANEL float *RESTRICT row, GLOBAL const float *RESTRICT filters,
-                     i64 filter_stride, i32 channels) {
+INLINE void pack_row(PANEL float *row, GLOBAL const float *filters, i64 filter_stride,
+                     i32 channels) {
     NO_UNROLL
     for (i32 c = 0; c < PANEL_CHANNELS; c++) {
         UNROLL

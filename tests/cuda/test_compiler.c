@@ -128,18 +128,25 @@ static void expect_rebuild(void) {
     expect_text(rig.log, HIT);
 }
 
-Test(compiler, rebuilds_a_damaged_entry) {
+/* A rebuilt entry need not have the size of the one before. */
+static off_t last_byte_of_entry(void) {
     uint64_t bytes;
-    OK(rig_compile(""));
     cr_assert_eq(count_files("kernels/*", &bytes), 1);
-    const off_t version = 8, length = 16, code = 100, end_of_key = (off_t)bytes - 1;
+    return (off_t)bytes - 1;
+}
+
+Test(compiler, rebuilds_a_damaged_entry) {
+    OK(rig_compile(""));
+    const off_t version = 8, length = 16, code = 100, end_of_key = -1;
     const off_t flips[] = {version, length, code, end_of_key}, cuts[] = {0, end_of_key};
     for (size_t i = 0; i < sizeof flips / sizeof *flips; i++) {
-        flip_a_bit(flips[i]);
+        off_t last = last_byte_of_entry();
+        flip_a_bit(flips[i] == end_of_key ? last : flips[i]);
         expect_rebuild();
     }
     for (size_t i = 0; i < sizeof cuts / sizeof *cuts; i++) {
-        cr_assert_eq(truncate(found_path, cuts[i]), 0);
+        off_t last = last_byte_of_entry();
+        cr_assert_eq(truncate(found_path, cuts[i] == end_of_key ? last : cuts[i]), 0);
         expect_rebuild();
     }
 }

@@ -15,7 +15,8 @@ test(
   timeout: 3600,
 )
 
-# On a real CPU, an access past the end of local memory would go unseen.
+# On a real CPU, an access past the end of local memory would go unseen. (Oclgrind's check for
+# uninitialised values cannot follow this kernel's instructions.)
 test(
   'cpu engine under Oclgrind',
   under_oclgrind,

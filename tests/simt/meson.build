@@ -89,8 +89,8 @@ oclgrind_limits = {
 foreach name, limits : oclgrind_limits
   test(
     'simt under Oclgrind, ' + name,
-    find_program('under_oclgrind.sh'),
-    args: limits + [conformance, '--filter', '!(conv_large/*)'] + criterion_args,
+    under_oclgrind,
+    args: limits + ['--uninitialized', conformance, '--filter', '!(conv_large/*)'] + criterion_args,
     env: on_opencl + small,
     suite: 'slow',
     timeout: 3600,

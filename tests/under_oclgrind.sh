@@ -9,7 +9,7 @@ if ! command -v oclgrind >/dev/null; then
 fi
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
-oclgrind --check-api --data-races --uninitialized --max-errors 5 "$@" 2>&1 | tee "$log"
+oclgrind --check-api --data-races --max-errors 5 "$@" 2>&1 | tee "$log"
 if grep -qE 'Kernel: |Oclgrind|OCLGRIND' "$log"; then
     echo "Oclgrind reported errors" >&2
     exit 1
