@@ -1,56 +1,10 @@
 /* portmem devices */
 #include "tools/command.h"
 #include "tools/printing.h"
-
-#include <portmem/device.h>
-
-/* Of the JSON, which users save as a profile of their device. */
-#define FORMAT_VERSION 1
-
-static const char *kind_name(portmem_device_kind kind) {
-    return kind == PORTMEM_DEVICE_GPU ? "gpu" : kind == PORTMEM_DEVICE_CPU ? "cpu" : "other";
-}
-
-static json_t *describe(const portmem_device_info *info) {
-    json_t *device = json_object();
-    put_text(device, "id", info->id);
-    put_text(device, "name", info->name);
-    put_text(device, "backend", portmem_backend_name(info->backend));
-    put_text(device, "kind", kind_name(info->kind));
-    put_text(device, "driver_version", info->driver_version);
-#define PUT_LIMIT(field)                                                                           \
-    json_object_set_new(device, #field,                                                            \
-                        info->field ? json_integer((json_int_t)info->field) : json_null())
-    PUT_LIMIT(multiprocessors);
-    PUT_LIMIT(global_memory_bytes);
-    PUT_LIMIT(max_allocation_bytes);
-    PUT_LIMIT(cache_bytes);
-    PUT_LIMIT(memory_bytes_per_second);
-    PUT_LIMIT(shared_bytes_per_block);
-    PUT_LIMIT(shared_bytes_per_block_opt_in);
-    PUT_LIMIT(shared_bytes_per_sm);
-    PUT_LIMIT(max_grid_blocks);
-    PUT_LIMIT(max_threads_per_block);
-    PUT_LIMIT(max_threads_per_sm);
-    PUT_LIMIT(max_blocks_per_sm);
-    PUT_LIMIT(registers_per_block);
-    PUT_LIMIT(registers_per_sm);
-    PUT_LIMIT(warp_size);
-    PUT_LIMIT(vector_width);
-    PUT_LIMIT(clock_mhz);
-    PUT_LIMIT(capability_major);
-#undef PUT_LIMIT
-    json_object_set_new(device, "capability_minor",
-                        info->capability_major ? json_integer(info->capability_minor)
-                                               : json_null());
-    json_object_set_new(device, "has_f64", json_boolean(info->has_f64));
-    json_object_set_new(device, "has_watchdog", json_boolean(info->has_watchdog));
-    json_object_set_new(device, "shares_host_memory", json_boolean(info->shares_host_memory));
-    return device;
-}
+#include "tools/profile/formats.h"
 
 static void print_device(const portmem_device_info *info) {
-    say("%-9s %s (%s, driver %s)\n", info->id, info->name, kind_name(info->kind),
+    say("%-9s %s (%s, driver %s)\n", info->id, info->name, device_kind_name(info->kind),
         info->driver_version);
     say("          %s of memory, at most %s in one allocation\n",
         SIZE_TEXT(info->global_memory_bytes), SIZE_TEXT(info->max_allocation_bytes));
@@ -66,7 +20,7 @@ static void print_device(const portmem_device_info *info) {
 static exit_status list_devices(const options *given, json_t *result) {
     static const portmem_backend backends[] = {PORTMEM_BACKEND_CUDA, PORTMEM_BACKEND_OPENCL};
     json_t *devices = json_array(), *unavailable = json_object();
-    put_count(result, "version", FORMAT_VERSION);
+    put_count(result, "version", SAVED_DEVICES_VERSION);
     json_object_set_new(result, "devices", devices);
     json_object_set_new(result, "unavailable", unavailable);
     set_failure("no device was found");
@@ -80,7 +34,7 @@ static exit_status list_devices(const options *given, json_t *result) {
         for (uint32_t i = 0; i < count; i++) {
             portmem_device_info info = PORTMEM_DEVICE_INFO();
             TRY_LIBRARY(portmem_device_get_info(backends[b], i, &info));
-            json_array_append_new(devices, describe(&info));
+            json_array_append_new(devices, device_to_json(&info));
             print_device(&info);
         }
     }

@@ -4,10 +4,11 @@
 #include <stdbool.h>
 
 #define CHART_HEIGHT 340
+#define ROW_CHART_HEIGHT 220
 #define PLOT_LEFT 56.0
-#define PLOT_RIGHT (HTML_PICTURE_WIDTH - 24.0)
+#define PLOT_RIGHT(chart) ((chart)->width - 24)
 #define PLOT_TOP 28.0
-#define PLOT_BOTTOM (CHART_HEIGHT - 44.0)
+#define PLOT_BOTTOM(chart) ((chart)->height - 44)
 #define MOST_TICKS 8
 
 /* The series are Okabe and Ito's colours, which most colour-blind readers can tell apart. */
@@ -23,6 +24,8 @@ static const char style[] =
     "table{border-collapse:collapse;font-variant-numeric:tabular-nums}\n"
     "th,td{padding:.2rem 0 .2rem 1.5rem;text-align:right;border-bottom:1px solid var(--faint)}\n"
     "th:first-child,td:first-child{padding-left:0;text-align:left}\n"
+    ".words th,.words td{text-align:left;vertical-align:top}.words th{white-space:nowrap}\n"
+    ".row{display:flex}.row svg{min-width:0}\n"
     "svg{display:block;width:100%;margin:.5rem 0}svg text{font-size:12px;fill:var(--ink)}\n"
     ".legend{display:inline-block;margin-right:1.2rem}\n"
     ".legend i{display:inline-block;width:.8em;height:.8em;margin-right:.4em}\n";
@@ -86,11 +89,14 @@ void html_legend(FILE *page, const char *colour, const char *text) {
     fputs("</span>\n", page);
 }
 
-void html_picture_begin(FILE *page, double height, const char *description) {
-    fprintf(page, "<svg viewBox=\"0 0 %d %g\" role=\"img\" aria-label=\"", HTML_PICTURE_WIDTH,
-            height);
+static void begin_svg(FILE *page, double width, double height, const char *description) {
+    fprintf(page, "<svg viewBox=\"0 0 %g %g\" role=\"img\" aria-label=\"", width, height);
     html_text(page, description);
     fputs("\">\n", page);
+}
+
+void html_picture_begin(FILE *page, double height, const char *description) {
+    begin_svg(page, HTML_PICTURE_WIDTH, height, description);
 }
 
 void html_rectangle(FILE *page, double x, double y, double width, double height, const char *colour,
@@ -111,11 +117,11 @@ static double share(html_axis axis, double value) {
 }
 
 static double place_x(const html_chart *chart, double x) {
-    return PLOT_LEFT + share(chart->x, x) * (PLOT_RIGHT - PLOT_LEFT);
+    return PLOT_LEFT + share(chart->x, x) * (PLOT_RIGHT(chart) - PLOT_LEFT);
 }
 
 static double place_y(const html_chart *chart, double y) {
-    return PLOT_BOTTOM - share(chart->y, y) * (PLOT_BOTTOM - PLOT_TOP);
+    return PLOT_BOTTOM(chart) - share(chart->y, y) * (PLOT_BOTTOM(chart) - PLOT_TOP);
 }
 
 static void put_label(FILE *page, double x, double y, const char *anchor, const char *text) {
@@ -139,12 +145,13 @@ static void put_ticks(const html_chart *chart, bool is_vertical) {
         snprintf(text, sizeof text, "%.10g", value);
         if (is_vertical) {
             double y = place_y(chart, value);
-            html_rectangle(chart->page, PLOT_LEFT, y, PLOT_RIGHT - PLOT_LEFT, 1, "faint", NULL);
+            html_rectangle(chart->page, PLOT_LEFT, y, PLOT_RIGHT(chart) - PLOT_LEFT, 1, "faint",
+                           NULL);
             put_label(chart->page, PLOT_LEFT - 8, y + 4, "end", text);
         } else {
             double x = place_x(chart, value);
-            html_rectangle(chart->page, x, PLOT_BOTTOM, 1, 5, "muted", NULL);
-            put_label(chart->page, x, PLOT_BOTTOM + 19, "middle", text);
+            html_rectangle(chart->page, x, PLOT_BOTTOM(chart), 1, 5, "muted", NULL);
+            put_label(chart->page, x, PLOT_BOTTOM(chart) + 19, "middle", text);
         }
     }
 }
@@ -155,16 +162,24 @@ static html_axis with_some_length(html_axis axis) {
     return axis;
 }
 
-html_chart html_chart_begin(FILE *page, html_axis x, html_axis y) {
-    html_chart chart = {page, with_some_length(x), with_some_length(y)};
+static html_chart begin_chart(FILE *page, double width, double height, html_axis x, html_axis y) {
+    html_chart chart = {page, with_some_length(x), with_some_length(y), width, height};
     char description[200];
     snprintf(description, sizeof description, "A chart of %s over %s", y.label, x.label);
-    html_picture_begin(page, CHART_HEIGHT, description);
+    begin_svg(page, width, height, description);
     put_ticks(&chart, true);
     put_ticks(&chart, false);
     put_label(page, 0, 12, "start", y.label);
-    put_label(page, (PLOT_LEFT + PLOT_RIGHT) / 2, CHART_HEIGHT - 6, "middle", x.label);
+    put_label(page, (PLOT_LEFT + PLOT_RIGHT(&chart)) / 2, height - 6, "middle", x.label);
     return chart;
+}
+
+html_chart html_chart_begin(FILE *page, html_axis x, html_axis y) {
+    return begin_chart(page, HTML_PICTURE_WIDTH, CHART_HEIGHT, x, y);
+}
+
+html_chart html_chart_begin_in_row(FILE *page, int count, html_axis x, html_axis y) {
+    return begin_chart(page, (double)HTML_PICTURE_WIDTH / count, ROW_CHART_HEIGHT, x, y);
 }
 
 static void put_points(const html_chart *chart, const double *x, const double *y, size_t count) {
@@ -194,7 +209,7 @@ void html_chart_area(const html_chart *chart, const double *x, const double *y, 
 void html_chart_mark(const html_chart *chart, double x, const char *text) {
     double at = place_x(chart, x);
     fprintf(chart->page, "<path d=\"M%.1f %gV%g\" stroke=\"var(--ink)\" stroke-dasharray=\"4\"/>\n",
-            at, PLOT_TOP - 14, PLOT_BOTTOM);
+            at, PLOT_TOP - 14, PLOT_BOTTOM(chart));
     bool is_left = share(chart->x, x) < 0.5;
     put_label(chart->page, at + (is_left ? 5 : -5), PLOT_TOP - 5, is_left ? "start" : "end", text);
 }

@@ -46,9 +46,12 @@ typedef struct html_axis {
 typedef struct html_chart {
     FILE *page;
     html_axis x, y;
+    double width, height;
 } html_chart;
 
 html_chart html_chart_begin(FILE *page, html_axis x, html_axis y);
+/* One of `count` that stand side by side in a <div class="row">. */
+html_chart html_chart_begin_in_row(FILE *page, int count, html_axis x, html_axis y);
 void html_chart_line(const html_chart *chart, const double *x, const double *y, size_t count,
                      const char *colour);
 /* Fills down to the x axis. To stack series, draw their running sums from the highest. */

@@ -99,6 +99,10 @@ exit_status job_run(job *j, job_enqueue *enqueue, const void *operands) {
     return run_with_progress(j, enqueue, operands, "running");
 }
 
+exit_status job_time(job *j, job_enqueue *enqueue, const void *operands) {
+    return time_once(j, enqueue, operands, NULL);
+}
+
 exit_status job_bench(job *j, job_enqueue *enqueue, const void *operands, int64_t repeat) {
     TRY(run_with_progress(j, enqueue, operands, "warming up"));
     if (repeat == 0)

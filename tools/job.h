@@ -48,6 +48,9 @@ exit_status job_plan(job *j, portmem_status (*plan)(job *j, const void *desc), c
 exit_status job_run(job *j, job_enqueue *enqueue, const void *operands);
 exit_status job_bench(job *j, job_enqueue *enqueue, const void *operands, int64_t repeat);
 
+/* One more run, with no progress shown; it lowers `seconds` if it is faster. */
+exit_status job_time(job *j, job_enqueue *enqueue, const void *operands);
+
 /* The device, the engine, the time and the memory. */
 exit_status job_report(const job *j, json_t *result);
 

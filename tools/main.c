@@ -6,8 +6,12 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &devices_command,  &run_conv_transpose_command, &bench_conv_transpose_command,
-    &run_gemm_command, &bench_gemm_command,         &replay_command,
+    &devices_command,     &run_conv_transpose_command,
+    &run_gemm_command,    &bench_conv_transpose_command,
+    &bench_gemm_command,  &report_conv_transpose_command,
+    &report_gemm_command, &tune_conv_transpose_command,
+    &tune_gemm_command,   &occupancy_command,
+    &replay_command,
 };
 
 static const char *full_name(const command *c) {

@@ -35,10 +35,19 @@
     X(BETA, "beta", "X", "the factor of C (default 0)")                                            \
     X(TRANSPOSE_A, "transpose-a", NULL, "A is stored as (K, M)")                                   \
     X(TRANSPOSE_B, "transpose-b", NULL, "B is stored as (N, K)")                                   \
+    X(THREADS, "threads", "N", "threads in a block")                                               \
+    X(REGISTERS, "registers", "N", "registers of a thread (default: they set no limit)")           \
+    X(SHARED, "shared", "SIZE", "shared memory of a block, beyond the static part in a log")       \
+    X(BARRIERS, "barriers", "N", "barriers of a block (default 1)")                                \
+    X(BLOCKS, "blocks", "N", "blocks in the grid")                                                 \
+    X(PTXAS_LOG, "ptxas-log", "FILE", "take kernels' figures from the output of nvcc -Xptxas -v")  \
+    X(KERNEL, "kernel", "TEXT", "only the log's kernels with this in their name")                  \
     X(LAYOUT, "layout", "L", "on the device: channels-first (default) or channels-last")           \
     X(ACTIVATION, "activation", "A", "none (default) or relu, after the bias")                     \
     X(DTYPE, "dtype", "T", "the type to compute in: f32, f64, f16 or bf16")                        \
     X(DEVICE, "device", "D", "cuda, opencl, cuda:1... (default $PORTMEM_DEVICE, else the best)")   \
+    X(DEVICE_INDEX, "device-index", "N",                                                           \
+      "--device may be a card (h100) or a file: its Nth, from 0")                                  \
     X(WORKSPACE, "workspace", "SIZE", "the most workspace (default $PORTMEM_WORKSPACE, or 32MiB)") \
     X(BUDGET, "budget", "SIZE", "the most device memory (default $PORTMEM_BUDGET, or all free)")   \
     X(ENGINE, "engine", "E", "cpu, simt, tensor or vendor, instead of the planner's choice")       \

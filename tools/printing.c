@@ -44,6 +44,14 @@ void put_count(json_t *object, const char *key, uint64_t count) {
                                            : json_real((double)count));
 }
 
+void put_known(json_t *object, const char *key, int64_t count) {
+    json_object_set_new(object, key, count >= 0 ? json_integer(count) : json_null());
+}
+
+void put_flag(json_t *object, const char *key, bool value) {
+    json_object_set_new(object, key, json_boolean(value));
+}
+
 void put_real(json_t *object, const char *key, double value) {
     json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null());
 }

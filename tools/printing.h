@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 #include <portmem/core.h>
+#include <stdbool.h>
 
 /* A size as text. It lives until the end of the enclosing block. */
 #define SIZE_TEXT(bytes) portmem_size_format(bytes, (char[PORTMEM_SIZE_TEXT_BYTES]){0})
@@ -17,6 +18,8 @@ json_t *text_to_json(const char *text);
 
 void put_text(json_t *object, const char *key, const char *text);
 void put_count(json_t *object, const char *key, uint64_t count);
+void put_known(json_t *object, const char *key, int64_t count); /* null if negative */
+void put_flag(json_t *object, const char *key, bool value);
 void put_real(json_t *object, const char *key, double value); /* null unless finite */
 
 #endif

@@ -69,14 +69,21 @@ static double tolerance(portmem_dtype type, uint32_t math) {
     return type == PORTMEM_DTYPE_F32 ? fmax(by_type[type], by_math) : by_type[type];
 }
 
-exit_status sample_check_report(const sample_check *check, uint32_t math, json_t *result) {
+exit_status sample_check_judge(const sample_check *check, uint32_t math, double *error) {
     /* Terms are near 1, so a handful of sums that happen to cancel must not pass for a fault. */
-    double error = sqrt(check->squared_error / fmax(check->squared_norm, 1));
-    put_real(result, "relative_error", error);
-    if (!(error <= tolerance(check->type, math)))
+    *error = sqrt(check->squared_error / fmax(check->squared_norm, 1));
+    if (!(*error <= tolerance(check->type, math)))
         return FAIL(EXIT_OTHER,
                     "the result is wrong: %d sampled outputs have a relative error of %g",
-                    check->samples, error);
+                    check->samples, *error);
+    return EXIT_OK;
+}
+
+exit_status sample_check_report(const sample_check *check, uint32_t math, json_t *result) {
+    double error;
+    exit_status status = sample_check_judge(check, math, &error);
+    put_real(result, "relative_error", error);
+    TRY(status);
     say("checked    %d outputs against double precision: relative error %.1e\n", check->samples,
         error);
     return EXIT_OK;

@@ -32,7 +32,10 @@ exit_status random_fill(portmem_queue *queue, random_tensor data, portmem_operan
 exit_status sample_check_add(sample_check *check, portmem_queue *queue, portmem_operand output,
                              int64_t index, double expected);
 
-/* Prints the error, and fails if it is more than the type and the `math` flags explain. */
+/* Gives the error, and fails if it is more than the type and the `math` flags explain. */
+exit_status sample_check_judge(const sample_check *check, uint32_t math, double *error);
+
+/* The same, and prints it. */
 exit_status sample_check_report(const sample_check *check, uint32_t math, json_t *result);
 
 #endif

@@ -72,6 +72,7 @@ def test_every_part_passes(whole_run):
     assert status == 0, rows
     wanted = ["device", "streams and graphs", "conformance, CUDA", "benchmark", "racecheck"]
     wanted += ["pool, slabs", "pool, mapped", "cuMemAlloc", "page move"]
+    wanted += ["tuning"]
     wanted += ["conformance, OpenCL"] if os.environ["HAS_OPENCL"] == "1" else []
     assert [rows[name]["verdict"] for name in wanted] == ["passed"] * len(wanted)
 
@@ -81,6 +82,13 @@ def test_the_peer_runs_and_no_emulated_time_is_kept(bundle, whole_run):
     assert whole_run[1]["cuDNN tf32, channels-last"]["detail"].startswith("2 layers ran")
     figures = json.loads((bundle.parent / "results/benchmark.json").read_text())
     assert [row["portmem"]["seconds"] for row in figures["rows"]] == [None] * 4
+
+
+def test_emulated_tuning_makes_no_defaults(bundle, whole_run):
+    assert whole_run[1]["tuning"]["detail"].startswith("2 of 2 problems")
+    assert not (bundle.parent / "results/tuning_defaults.txt").exists()
+    records = list((bundle.parent / "results/tuning-cache/tuning").iterdir())
+    assert [path.read_text().splitlines()[0] for path in records] == ["portmem tuning 1"] * 2
 
 
 def test_a_cards_figures_become_speed_ups():

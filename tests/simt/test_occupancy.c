@@ -122,8 +122,8 @@ static void compare_with_nvidia(const portmem_device_info *device, pm_block_need
 
 Test(occupancy, agrees_with_the_calculator_of_the_toolkit) {
 #if PM_HAVE_CUDA
-    static const uint32_t capabilities[] = {32, 35, 37, 50, 52, 53,  60,  61,  62,  70,  72, 75,
-                                            80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121};
+    static const uint32_t capabilities[] = {30, 32, 35, 37, 50, 52, 53,  60,  61,  62,  70,  72,
+                                            75, 80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121};
     rng random = {1};
     for (size_t i = 0; i < COUNT(capabilities); i++) {
         portmem_device_info device = PORTMEM_DEVICE_INFO(.capability_major = capabilities[i] / 10,
@@ -133,6 +133,8 @@ Test(occupancy, agrees_with_the_calculator_of_the_toolkit) {
             pm_block_needs needs;
             needs.threads = (uint32_t)rng_between(&random, 1, trial % 2 ? 128 : 1100);
             needs.registers = (uint32_t)rng_between(&random, 0, trial % 3 ? 64 : 255);
+            /* The calculator does not know that no kernel for 3.0 has more than 63. */
+            needs.registers %= capabilities[i] == 30 ? 64 : 256;
             needs.barriers = (uint32_t)rng_between(&random, 0, trial % 7 ? 1 : 16);
             needs.shared_bytes = (uint64_t)rng_between(&random, 0, 240000 >> trial % 11);
             compare_with_nvidia(&device, needs);

@@ -63,8 +63,19 @@ static double expected_output(const layer *l, const place *output) {
     return desc->activation == PORTMEM_ACTIVATION_RELU ? fmax(sum, 0) : sum;
 }
 
-static exit_status check_samples(const layer *l, const job *j, json_t *result) {
-    sample_check check = {.type = l->desc.output_type};
+exit_status layer_fill_random(const layer *l, const job *j) {
+    portmem_dtype type = l->desc.input_type;
+    TRY(random_fill(j->queue, (random_tensor){SEED_INPUT, type}, l->args.input,
+                    l->sizes.input_bytes));
+    TRY(random_fill(j->queue, (random_tensor){SEED_WEIGHT, type}, l->args.weight,
+                    l->sizes.weight_bytes));
+    if (l->has_bias)
+        TRY(random_fill(j->queue, (random_tensor){SEED_BIAS, type}, l->args.bias,
+                        l->sizes.bias_bytes));
+    return EXIT_OK;
+}
+
+exit_status layer_sample(const layer *l, const job *j, sample_check *check) {
     uint64_t draws = 0;
 #define DRAW(limit) (int64_t)(random_bits(SEED_SAMPLES, draws++) % (uint64_t)(limit))
     for (int n = 0; n < CHECKED_OUTPUTS && l->desc.batch > 0; n++) {
@@ -72,12 +83,12 @@ static exit_status check_samples(const layer *l, const job *j, json_t *result) {
         output.channel = DRAW(l->desc.out_channels);
         for (int i = 0; i < l->desc.spatial_rank; i++)
             output.at[i] = DRAW(l->sizes.output_size[i]);
-        TRY(sample_check_add(&check, j->queue, l->args.output,
+        TRY(sample_check_add(check, j->queue, l->args.output,
                              index_of(l, &output, l->desc.out_channels, l->sizes.output_size),
                              expected_output(l, &output)));
     }
 #undef DRAW
-    return sample_check_report(&check, j->plan_options.math, result);
+    return EXIT_OK;
 }
 
 static exit_status measure(const options *given, job *j, json_t *result) {
@@ -87,17 +98,12 @@ static exit_status measure(const options *given, job *j, json_t *result) {
     TRY(option_integer(given, OPTION_REPEAT, 1, &repeat));
     TRY(job_open(given, j));
     TRY(layer_prepare(&l, j));
-    portmem_dtype type = l.desc.input_type;
-    TRY(random_fill(j->queue, (random_tensor){SEED_INPUT, type}, l.args.input,
-                    l.sizes.input_bytes));
-    TRY(random_fill(j->queue, (random_tensor){SEED_WEIGHT, type}, l.args.weight,
-                    l.sizes.weight_bytes));
-    if (l.has_bias)
-        TRY(random_fill(j->queue, (random_tensor){SEED_BIAS, type}, l.args.bias,
-                        l.sizes.bias_bytes));
+    TRY(layer_fill_random(&l, j));
     TRY(job_bench(j, layer_enqueue, &l, repeat));
     TRY(layer_report(&l, j, result));
-    return check_samples(&l, j, result);
+    sample_check check = {.type = l.desc.output_type};
+    TRY(layer_sample(&l, j, &check));
+    return sample_check_report(&check, j->plan_options.math, result);
 }
 
 static exit_status bench(const options *given, json_t *result) {

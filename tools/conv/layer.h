@@ -3,6 +3,7 @@
 #define TOOLS_CONV_LAYER_H
 
 #include "tools/job.h"
+#include "tools/random_data.h"
 
 #define LAYER_SHAPE_OPTIONS                                                                        \
     OPTION_INPUT_SHAPE, OPTION_OUT_CHANNELS, OPTION_KERNEL_SIZE, OPTION_NO_BIAS
@@ -30,5 +31,9 @@ exit_status layer_prepare(layer *l, job *j);
 portmem_status layer_enqueue(const job *j, const void *prepared, progress *line);
 
 exit_status layer_report(const layer *l, const job *j, json_t *result);
+
+/* Fills a prepared layer's inputs with random data; and after a run, samples its output. */
+exit_status layer_fill_random(const layer *l, const job *j);
+exit_status layer_sample(const layer *l, const job *j, sample_check *check);
 
 #endif

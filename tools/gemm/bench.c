@@ -29,15 +29,22 @@ static double expected_output(const portmem_gemm_desc *desc, int64_t index) {
     return desc->activation == PORTMEM_ACTIVATION_RELU ? fmax((double)sum, 0) : (double)sum;
 }
 
-static exit_status check_samples(const product *p, const job *j, json_t *result) {
-    sample_check check = {.type = p->desc.d_type};
+exit_status product_fill_random(const product *p, const job *j) {
+    TRY(random_fill(j->queue, (random_tensor){SEED_A, p->desc.a_type}, p->args.a,
+                    p->sizes.a_bytes));
+    TRY(random_fill(j->queue, (random_tensor){SEED_B, p->desc.b_type}, p->args.b,
+                    p->sizes.b_bytes));
+    return EXIT_OK;
+}
+
+exit_status product_sample(const product *p, const job *j, sample_check *check) {
     uint64_t outputs = (uint64_t)(p->desc.batch * p->desc.m * p->desc.n);
     double samples = fmax(16, fmin(CHECKED_OUTPUTS, CHECKED_TERMS / ((double)p->desc.k + 1)));
     for (uint64_t i = 0; i < (uint64_t)samples && outputs > 0; i++) {
         int64_t index = (int64_t)(random_bits(SEED_SAMPLES, i) % outputs);
-        TRY(sample_check_add(&check, j->queue, p->args.d, index, expected_output(&p->desc, index)));
+        TRY(sample_check_add(check, j->queue, p->args.d, index, expected_output(&p->desc, index)));
     }
-    return sample_check_report(&check, j->plan_options.math, result);
+    return EXIT_OK;
 }
 
 static exit_status add_sweep_row(const product *p, job *j, int64_t repeat, json_t *rows) {
@@ -93,14 +100,15 @@ static exit_status measure(const options *given, job *j, json_t *result) {
     TRY(option_integer(given, OPTION_REPEAT, 1, &repeat));
     TRY(job_open(given, j));
     TRY(product_prepare(&p, j));
-    TRY(random_fill(j->queue, (random_tensor){SEED_A, p.desc.a_type}, p.args.a, p.sizes.a_bytes));
-    TRY(random_fill(j->queue, (random_tensor){SEED_B, p.desc.b_type}, p.args.b, p.sizes.b_bytes));
+    TRY(product_fill_random(&p, j));
     if (given->text[OPTION_SWEEP])
         TRY(sweep(&p, j, repeat, result));
     if (isinf(j->seconds))
         TRY(job_bench(j, product_enqueue, &p, repeat));
     TRY(job_report(j, result));
-    return check_samples(&p, j, result);
+    sample_check check = {.type = p.desc.d_type};
+    TRY(product_sample(&p, j, &check));
+    return sample_check_report(&check, j->plan_options.math, result);
 }
 
 static exit_status bench(const options *given, json_t *result) {

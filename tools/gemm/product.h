@@ -3,6 +3,7 @@
 #define TOOLS_GEMM_PRODUCT_H
 
 #include "tools/job.h"
+#include "tools/random_data.h"
 
 #define PRODUCT_SHAPE_OPTIONS OPTION_M, OPTION_N, OPTION_K, OPTION_BATCH
 #define PRODUCT_FORM_OPTIONS OPTION_TRANSPOSE_A, OPTION_TRANSPOSE_B, OPTION_ACTIVATION
@@ -27,5 +28,9 @@ exit_status product_prepare(product *p, job *j);
 
 /* A job_enqueue for a prepared product. */
 portmem_status product_enqueue(const job *j, const void *prepared, progress *line);
+
+/* Fills a prepared product's inputs with random data; and after a run, samples its output. */
+exit_status product_fill_random(const product *p, const job *j);
+exit_status product_sample(const product *p, const job *j, sample_check *check);
 
 #endif

@@ -1,0 +1,207 @@
+/* portmem occupancy */
+#include "tools/command.h"
+
+#include "tools/html.h"
+#include "tools/occupancy/launch.h"
+#include "tools/occupancy/ptxas_log.h"
+#include "tools/output_file.h"
+#include "tools/printing.h"
+#include "tools/profile/profile.h"
+
+#include <inttypes.h>
+
+#define KERNELS_ON_SCREEN 12
+
+typedef struct inquiry {
+    profile device;
+    ptxas_log log;
+    launch shown; /* of a log's kernels, the first that is invalid, else the first */
+    json_t *facts;
+    json_t *kernels; /* a table */
+    output_file page;
+} inquiry;
+
+/* Any count too large for its field is far beyond every limit, and stays so. */
+static exit_status read_count(const options *given, option_id id, int64_t least, uint32_t *count) {
+    int64_t value = *count;
+    TRY(option_integer(given, id, least, &value));
+    *count = value < UINT32_MAX ? (uint32_t)value : UINT32_MAX;
+    return EXIT_OK;
+}
+
+static exit_status read_launch(const options *given, portmem_launch_desc *desc) {
+    int64_t blocks = 0;
+    *desc = PORTMEM_LAUNCH_DESC(.barriers = 1);
+    TRY(option_require(given, OPTION_THREADS));
+    TRY(read_count(given, OPTION_THREADS, 1, &desc->threads_per_block));
+    TRY(read_count(given, OPTION_REGISTERS, 0, &desc->registers));
+    TRY(read_count(given, OPTION_BARRIERS, 0, &desc->barriers));
+    TRY(option_size(given, OPTION_SHARED, &desc->shared_bytes));
+    TRY(option_integer(given, OPTION_BLOCKS, 1, &blocks));
+    desc->blocks = (uint64_t)blocks;
+    if (given->text[OPTION_KERNEL] && !given->text[OPTION_PTXAS_LOG])
+        return BAD_INPUT("--kernel picks from a --ptxas-log, which is missing");
+    return EXIT_OK;
+}
+
+/* --shared is the dynamic part; --registers and --barriers ask what another build would get. */
+static launch launch_of(const options *given, const launch *asked, const logged_kernel *kernel) {
+    portmem_launch_desc desc = asked->desc;
+    if (__builtin_add_overflow(desc.shared_bytes, kernel->shared_bytes, &desc.shared_bytes))
+        desc.shared_bytes = UINT64_MAX;
+    if (!given->text[OPTION_REGISTERS])
+        desc.registers = kernel->registers;
+    if (!given->text[OPTION_BARRIERS] && kernel->barriers >= 0)
+        desc.barriers = (uint32_t)kernel->barriers;
+    return launch_on(asked->device, desc);
+}
+
+static void name_kernel(const logged_kernel *kernel, json_t *object) {
+    put_text(object, "kernel", kernel->name);
+    put_known(object, "architecture", kernel->architecture ? (int64_t)kernel->architecture : -1);
+    put_known(object, "spill_bytes", kernel->spill_bytes);
+}
+
+static json_t *list_kernel(json_t *table, const logged_kernel *kernel, const launch *l) {
+    json_t *entry = json_object();
+    name_kernel(kernel, entry);
+    launch_to_json(l, entry);
+    TABLE_ADD(table, FORMAT("%u", l->desc.registers), SIZE_TEXT(l->desc.shared_bytes),
+              kernel->spill_bytes < 0 ? "?" : SIZE_TEXT((uint64_t)kernel->spill_bytes),
+              l->found.exceeds         ? "invalid"
+              : l->found.occupancy < 0 ? "?"
+                                       : FORMAT("%.1f%%", 100 * l->found.occupancy),
+              resources_text(l->found.limited_by, (char[CELL_BYTES]){0}), kernel->name);
+    return entry;
+}
+
+static void describe_kernel(const logged_kernel *kernel, uint32_t capability, json_t *facts) {
+    TABLE_ADD(facts, "kernel", kernel->name);
+    if (kernel->architecture && kernel->architecture != capability)
+        TABLE_ADD(facts, "",
+                  FORMAT("compiled for sm_%u; a build for this device may have other figures",
+                         kernel->architecture));
+    if (kernel->spill_bytes > 0)
+        TABLE_ADD(facts, "", FORMAT("spills %" PRId64 " bytes a thread", kernel->spill_bytes));
+}
+
+static exit_status read_kernels(const options *given, inquiry *q, json_t *result) {
+    uint32_t capability = q->device.info.capability_major * 10 + q->device.info.capability_minor;
+    TRY(ptxas_log_read(given->text[OPTION_PTXAS_LOG], &q->log));
+    TRY(ptxas_log_select(&q->log, given->text[OPTION_KERNEL], capability));
+    const launch asked = q->shown;
+    size_t shown = 0;
+    json_t *entries = json_array();
+    json_object_set_new(result, "kernels", entries);
+    TABLE_ADD(q->kernels, "registers", "shared", "spills", "occupancy", "limited by", "kernel");
+    for (size_t i = 0; i < q->log.count; i++) {
+        launch l = launch_of(given, &asked, &q->log.kernels[i]);
+        json_array_append_new(entries, list_kernel(q->kernels, &q->log.kernels[i], &l));
+        if (i == 0 || (l.found.exceeds && !q->shown.found.exceeds)) {
+            shown = i;
+            q->shown = l;
+        }
+    }
+    name_kernel(&q->log.kernels[shown], result);
+    describe_kernel(&q->log.kernels[shown], capability, q->facts);
+    return EXIT_OK;
+}
+
+static void describe_registers(const launch *l, json_t *facts) {
+    const portmem_occupancy_info *found = &l->found;
+    int32_t most = found->max_registers_per_thread;
+    if (found->occupancy < 0)
+        TABLE_ADD(facts, "registers", "not known: the device tells no limit, so none was checked");
+    if (most < 0)
+        return;
+    TABLE_ADD(facts, "registers",
+              FORMAT("a thread can have %d, so it holds at most %d doubles, and fewer in practice",
+                     most, most / 2));
+    if (found->registers_at_occupancy >= 0 && found->registers_at_occupancy < most)
+        TABLE_ADD(facts, "", FORMAT("up to %d keep this occupancy", found->registers_at_occupancy));
+}
+
+static void describe_launch(const launch *l, json_t *facts) {
+    const portmem_launch_desc *desc = &l->desc;
+    char text[CELL_BYTES];
+    format_into(text, "%s of %s", desc->blocks ? COUNT_TEXT(desc->blocks, "block") : "blocks",
+                COUNT_TEXT(desc->threads_per_block, "thread"));
+    append_text(text, ", ",
+                desc->registers ? COUNT_TEXT(desc->registers, "register") : "registers not given");
+    append_text(text, ", ", FORMAT("%s of shared memory", SIZE_TEXT(desc->shared_bytes)));
+    if (desc->shared_bytes > l->device->shared_bytes_per_block &&
+        !(l->found.exceeds & PORTMEM_RESOURCE_SHARED))
+        append_text(text, " ", "(opted in)");
+    TABLE_ADD(facts, "launch", text);
+    TABLE_ADD(facts, "valid",
+              l->found.exceeds          ? FORMAT("no: %s", launch_fault_text(l, text))
+              : l->found.occupancy >= 0 ? "yes"
+                                        : FORMAT("yes, within %u threads and %s of shared memory",
+                                                 l->device->max_threads_per_block,
+                                                 SIZE_TEXT(most_shared_bytes(l->device))));
+    TABLE_ADD(facts, "occupancy", launch_occupancy_text(l, text));
+    if (l->found.waves > 0)
+        TABLE_ADD(facts, "waves",
+                  FORMAT("%" PRId64 ", of %" PRId64 " blocks each", l->found.waves,
+                         (int64_t)l->found.blocks_per_sm * l->device->multiprocessors));
+    describe_registers(l, facts);
+}
+
+static exit_status write_page(inquiry *q, const char *path) {
+    TRY(output_file_open(path, &q->page));
+    FILE *page = q->page.stream;
+    html_begin(page, FORMAT("Occupancy on %s", q->device.info.name));
+    table_to_page(page, q->facts, false);
+    launch_to_page(&q->shown, page);
+    if (q->log.count > 1) {
+        html_element(page, "h2", "Kernels");
+        table_to_page(page, q->kernels, true);
+    }
+    html_end(page);
+    return output_file_commit(&q->page);
+}
+
+static exit_status answer(const options *given, inquiry *q, json_t *result) {
+    portmem_launch_desc desc;
+    TRY(read_launch(given, &desc));
+    TRY(profile_open(given, &q->device));
+    q->shown = launch_on(&q->device.info, desc);
+    profile_describe(&q->device, q->facts, result);
+    if (given->text[OPTION_PTXAS_LOG])
+        TRY(read_kernels(given, q, result));
+    launch_to_json(&q->shown, result);
+    describe_launch(&q->shown, q->facts);
+    launch_advise(&q->shown, q->facts, result);
+    table_say(q->facts, SIZE_MAX);
+    if (q->log.count > 1) {
+        say("\n");
+        table_say(q->kernels, 1 + KERNELS_ON_SCREEN);
+    }
+    if (given->text[OPTION_HTML])
+        TRY(write_page(q, given->text[OPTION_HTML]));
+    if (q->shown.found.exceeds)
+        return FAIL(EXIT_DOES_NOT_FIT, "the launch is invalid: %s",
+                    launch_fault_text(&q->shown, (char[CELL_BYTES]){0}));
+    return EXIT_OK;
+}
+
+static exit_status occupancy(const options *given, json_t *result) {
+    inquiry q = {.facts = json_array(), .kernels = json_array()};
+    exit_status status = answer(given, &q, result);
+    output_file_close(&q.page);
+    json_decref(q.kernels);
+    json_decref(q.facts);
+    ptxas_log_close(&q.log);
+    profile_close(&q.device);
+    return status;
+}
+
+const command occupancy_command = {
+    .verb = "occupancy",
+    .summary = "Say whether a launch is valid on a device, and how well it fills it",
+    .example = "occupancy --device gtx570 --threads 32 --shared 4096 --blocks 16384",
+    .accepted = (const option_id[]){OPTION_THREADS, OPTION_REGISTERS, OPTION_SHARED,
+                                    OPTION_BARRIERS, OPTION_BLOCKS, OPTION_PTXAS_LOG, OPTION_KERNEL,
+                                    PROFILE_OPTIONS, OPTION_HTML, OPTION_END},
+    .run = occupancy,
+};

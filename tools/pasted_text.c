@@ -1,0 +1,142 @@
+#include "tools/pasted_text.h"
+
+#include "tools/input_file.h"
+
+#include <ctype.h>
+#include <iconv.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_FILE_BYTES ((size_t)64 << 20)
+#define MOST_GROWTH 3 /* of a character, on its way to UTF-8 */
+
+/* No replacement is longer than what it replaces. */
+static const char *const replacements[][2] = {
+    {"\r\n", "\n"},   {"\r", "\n"},     {"\u2028", "\n"}, {"\u2029", "\n"}, {"\u00a0", " "},
+    {"\u2002", " "},  {"\u2003", " "},  {"\u2007", " "},  {"\u2009", " "},  {"\u202f", " "},
+    {"\u3000", " "},  {"&nbsp;", " "},  {"\u00ad", ""},   {"\u200b", ""},   {"\u200e", ""},
+    {"\u200f", ""},   {"\u2060", ""},   {"\ufeff", ""},   {"\u2018", "'"},  {"\u2019", "'"},
+    {"\u201c", "\""}, {"\u201d", "\""}, {"\u201e", "\""}, {"&quot;", "\""},
+};
+
+static bool convert(const char *encoding, input_file file, char *text, size_t *length) {
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return false;
+    char *end = text;
+    size_t room = file.size * MOST_GROWTH;
+    bool is_whole = iconv(converter, &file.bytes, &file.size, &end, &room) != (size_t)-1;
+    iconv_close(converter);
+    *length = (size_t)(end - text);
+    return is_whole;
+}
+
+static bool decode(input_file file, char *text, size_t *length) {
+    const unsigned char *start = (const unsigned char *)file.bytes;
+    *length = 0;
+    if (file.size >= 2 && (start[1] == 0 || (start[0] == 0xff && start[1] == 0xfe)))
+        return convert("UTF-16LE", file, text, length);
+    if (file.size >= 2 && (start[0] == 0 || (start[0] == 0xfe && start[1] == 0xff)))
+        return convert("UTF-16BE", file, text, length);
+    return file.size == 0 || convert("UTF-8", file, text, length) ||
+           convert("WINDOWS-1252", file, text, length);
+}
+
+static bool replace_at(const char **from, char **to) {
+    for (size_t i = 0; !isalnum((unsigned char)**from) && i < COUNT(replacements); i++) {
+        if (strncmp(*from, replacements[i][0], strlen(replacements[i][0])) == 0) {
+            *from += strlen(replacements[i][0]);
+            *to = mempcpy(*to, replacements[i][1], strlen(replacements[i][1]));
+            return true;
+        }
+    }
+    return false;
+}
+
+static void simplify(char *text, size_t length) {
+    char *to = text;
+    for (const char *from = text; from < text + length;) {
+        if (strncmp(from, "\033[", 2) == 0) {
+            from += 2 + strspn(from + 2, "0123456789;?");
+            from += isalpha((unsigned char)*from) ? 1 : 0;
+        } else if (!replace_at(&from, &to)) {
+            char next = *from++;
+            *to++ = (char)(next != '\n' && iscntrl((unsigned char)next) ? ' ' : next);
+        }
+    }
+    *to = '\0';
+}
+
+exit_status pasted_text_read(const char *path, char **text) {
+    input_file file;
+    size_t length = 0;
+    exit_status status = input_file_open(path, &file);
+    *text = NULL;
+    if (status == EXIT_OK && file.size > MAX_FILE_BYTES)
+        status = BAD_INPUT("%s is over %zu MiB, too large for a program's output", path,
+                           MAX_FILE_BYTES >> 20);
+    if (status == EXIT_OK && !(*text = calloc(file.size * MOST_GROWTH + 1, 1)))
+        status = FAIL(EXIT_OTHER, "the host has no memory to read %s", path);
+    if (status == EXIT_OK && !decode(file, *text, &length))
+        status = BAD_INPUT("%s is not text", path);
+    input_file_close(&file);
+    if (status == EXIT_OK) {
+        (*text)[length] = '\0';
+        simplify(*text, length);
+    } else {
+        free(*text);
+        *text = NULL;
+    }
+    return status;
+}
+
+bool take_words(const char **cursor, const char *words) {
+    const char *at = *cursor;
+    for (; *words; words++) {
+        if (*words == ' ')
+            continue;
+        while (*at == ' ' || *at == '\n')
+            at++;
+        if (tolower((unsigned char)*at++) != tolower((unsigned char)*words))
+            return false;
+    }
+    *cursor = at;
+    return true;
+}
+
+static size_t count_digits(const char *text) {
+    return strspn(text, "0123456789");
+}
+
+static const char *add_digits(const char *at, double *value) {
+    for (; isdigit((unsigned char)*at); at++)
+        *value = *value * 10 + (*at - '0');
+    return at;
+}
+
+bool take_number(const char **cursor, double *value) {
+    const char *at = *cursor + strspn(*cursor, " ");
+    size_t leading = count_digits(at);
+    if (leading == 0)
+        return false;
+    *value = 0;
+    at = add_digits(at, value);
+    while (leading <= 3 && *at && strchr(", '", *at) && count_digits(at + 1) == 3)
+        at = add_digits(at + 1, value);
+    size_t decimals = *at == '.' || *at == ',' ? count_digits(at + 1) : 0;
+    /* More digits after a comma are the next number of a list. */
+    if (decimals > 0 && (*at == '.' || decimals < 3)) {
+        at = add_digits(at + 1, value);
+        while (decimals-- > 0)
+            *value /= 10;
+    }
+    *cursor = at;
+    return true;
+}
+
+int line_number(const char *text, const char *place) {
+    int number = 1;
+    for (; text < place; text++)
+        number += *text == '\n';
+    return number;
+}

@@ -1,0 +1,29 @@
+/* The files that describe a device. Each reader counts the file's devices, and fills `info` only if
+ * there is one with that index. */
+#ifndef TOOLS_PROFILE_FORMATS_H
+#define TOOLS_PROFILE_FORMATS_H
+
+#include "tools/failure.h"
+
+#include <jansson.h>
+#include <portmem/device.h>
+
+/* Of `portmem devices --json`, which users save as a profile of their device. */
+#define SAVED_DEVICES_VERSION 1
+
+const char *device_kind_name(portmem_device_kind kind);
+
+/* One entry of its `devices`. */
+json_t *device_to_json(const portmem_device_info *info);
+
+/* Where that JSON starts in `text`, or NULL. */
+const char *saved_devices_find(const char *text);
+
+exit_status saved_devices_read(const char *json, uint32_t index, portmem_device_info *info,
+                               uint32_t *count);
+
+/* The output of NVIDIA's deviceQuery, of any version. */
+exit_status device_query_read(const char *text, uint32_t index, portmem_device_info *info,
+                              uint32_t *count);
+
+#endif

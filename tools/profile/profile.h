@@ -1,0 +1,29 @@
+/* The device that --device names: a live one, a built-in one, or one that a file describes. */
+#ifndef TOOLS_PROFILE_PROFILE_H
+#define TOOLS_PROFILE_PROFILE_H
+
+#include "tools/options.h"
+
+#include <jansson.h>
+#include <portmem/portmem.h>
+
+#define PROFILE_OPTIONS OPTION_DEVICE, OPTION_DEVICE_INDEX
+
+typedef struct profile {
+    portmem_device_info info;
+    /* Live, or simulated with the device's memory less `reserve_bytes`. */
+    portmem_context *context;
+    bool is_present;
+    uint64_t reserve_bytes; /* what an absent device's driver is taken to keep */
+    uint32_t index;         /* among the devices of its file */
+    uint32_t devices_in_file;
+} profile;
+
+/* Also reads --budget and --workspace. Whatever it returns, the profile must be closed. */
+exit_status profile_open(const options *given, profile *device);
+void profile_close(profile *device);
+
+/* Adds the device to a table of facts, and to the JSON. */
+void profile_describe(const profile *device, json_t *facts, json_t *result);
+
+#endif

@@ -1,0 +1,85 @@
+/* portmem report */
+#include "tools/command.h"
+
+#include "tools/output_file.h"
+#include "tools/printing.h"
+#include "tools/report/report.h"
+
+#define CANDIDATES_ON_SCREEN 5
+
+static exit_status write_page(const report *r, const char *path) {
+    output_file file;
+    exit_status status = output_file_open(path, &file);
+    if (status == EXIT_OK) {
+        report_to_page(r, file.stream);
+        status = output_file_commit(&file);
+    }
+    output_file_close(&file);
+    return status;
+}
+
+static exit_status answer(const options *given, report *r, json_t *result) {
+    TRY(r->operation->read(given, &r->problem));
+    TRY(read_plan_options(given, &r->plan_options));
+    TRY(profile_open(given, &r->device));
+    r->summary = r->operation->summarize(&r->problem);
+    TRY(report_plan(r));
+    profile_describe(&r->device, r->facts, result);
+    report_kernel(r, result);
+    report_roofline(r, result);
+    TRY(report_memory(r, result));
+    TRY(report_workspaces(r, result));
+    TRY(report_candidates(r, result));
+
+    table_say(r->facts, SIZE_MAX);
+    say("\n");
+    table_say(r->workspaces, SIZE_MAX);
+    say("\n");
+    table_say(r->candidates, 1 + CANDIDATES_ON_SCREEN);
+    if (given->text[OPTION_HTML])
+        TRY(write_page(r, given->text[OPTION_HTML]));
+    return *r->shortage ? FAIL(EXIT_DOES_NOT_FIT, "it does not fit: %s", r->shortage) : EXIT_OK;
+}
+
+static exit_status report_on(const operation *op, const options *given, json_t *result) {
+    report r = {.operation = op,
+                .facts = json_array(),
+                .workspaces = json_array(),
+                .candidates = json_array()};
+    exit_status status = answer(given, &r, result);
+    json_decref(r.candidates);
+    json_decref(r.workspaces);
+    json_decref(r.facts);
+    portmem_plan_destroy(r.plan);
+    profile_close(&r.device);
+    return status;
+}
+
+static exit_status report_conv_transpose(const options *given, json_t *result) {
+    return report_on(&conv_transpose_operation, given, result);
+}
+
+static exit_status report_gemm(const options *given, json_t *result) {
+    return report_on(&gemm_operation, given, result);
+}
+
+#define REPORT_OPTIONS JOB_OPTIONS, PROFILE_OPTIONS, OPTION_HTML, OPTION_END
+
+const command report_conv_transpose_command = {
+    .verb = "report",
+    .subject = "conv-transpose",
+    .summary = "Say whether a layer fits a device, present or not, and how it would run",
+    .example = "report conv-transpose --device gtx1080ti --input-shape 1x128x8x270x480 \\\n"
+               "      --out-channels 64 --kernel-size 5 --stride 2 --padding 2 --output-padding 1",
+    .accepted = (const option_id[]){LAYER_SHAPE_OPTIONS, LAYER_GEOMETRY_OPTIONS, REPORT_OPTIONS},
+    .run = report_conv_transpose,
+};
+
+const command report_gemm_command = {
+    .verb = "report",
+    .subject = "gemm",
+    .summary = "Say whether a product fits a device, present or not, and how it would run",
+    .example = "report gemm --device h100 --m 64 --n 64 --k 262144",
+    .accepted = (const option_id[]){PRODUCT_SHAPE_OPTIONS, PRODUCT_FORM_OPTIONS, REPORT_OPTIONS},
+    .run = report_gemm,
+};

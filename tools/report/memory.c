@@ -1,0 +1,173 @@
+/* Whether a problem fits: its buffers are allocated, as `bench` would, in a simulated pool. */
+#include "tools/printing.h"
+#include "tools/report/report.h"
+
+#include <inttypes.h>
+
+/* A problem of no bytes has no largest batch. */
+#define MOST_BATCH (INT64_C(1) << 48)
+
+typedef struct attempt {
+    const report *report;
+    const problem *problem;
+} attempt;
+
+uint64_t report_usable_bytes(const report *r) {
+    uint64_t memory = r->device.info.global_memory_bytes - r->device.reserve_bytes;
+    return r->pool.budget_bytes < memory ? r->pool.budget_bytes : memory;
+}
+
+static uint64_t sum_tensors(const problem_summary *summary) {
+    uint64_t bytes = 0;
+    for (int i = 0; i < summary->tensor_count; i++)
+        bytes += summary->tensors[i].bytes;
+    return bytes;
+}
+
+static exit_status check_sizes(const report *r, const problem_summary *summary) {
+    uint64_t most = r->device.info.max_allocation_bytes;
+    if (sum_tensors(summary) > report_usable_bytes(r))
+        return FAIL(EXIT_DOES_NOT_FIT, "the tensors take %s, and %s can be used",
+                    SIZE_TEXT(sum_tensors(summary)), SIZE_TEXT(report_usable_bytes(r)));
+    for (int i = 0; i < summary->tensor_count; i++)
+        if (summary->tensors[i].bytes > most)
+            return FAIL(EXIT_DOES_NOT_FIT, "%s takes %s, and the largest allocation is %s",
+                        summary->tensors[i].name, SIZE_TEXT(summary->tensors[i].bytes),
+                        SIZE_TEXT(most));
+    return EXIT_OK;
+}
+
+/* The plan is the real device's, though the job's pool is not. */
+static portmem_status plan_attempt(job *j, const void *data) {
+    const attempt *a = data;
+    return a->report->operation->plan(a->problem, a->report->device.context, &j->plan_options,
+                                      &j->plan);
+}
+
+static exit_status allocate_all(const attempt *a, const problem_summary *summary, job *j) {
+    const report *r = a->report;
+    portmem_operand unused;
+    portmem_plan_info info = PORTMEM_PLAN_INFO();
+    TRY_LIBRARY(portmem_context_create_simulated(
+        &r->device.info,
+        &PORTMEM_CONTEXT_OPTIONS(.budget_bytes = report_usable_bytes(r),
+                                 .workspace_policy = PORTMEM_WORKSPACE_LIMIT,
+                                 .pool_kind = r->pool.kind),
+        &j->context));
+    j->queue = portmem_context_queue(j->context);
+    for (int i = 0; i < summary->tensor_count; i++)
+        TRY(job_allocate(j, summary->tensors[i].bytes, summary->tensors[i].name, &unused));
+    TRY(job_plan(j, plan_attempt, a));
+    TRY_LIBRARY(portmem_plan_get_info(j->plan, &info));
+    return job_allocate(j, info.workspace_bytes, "workspace", &unused);
+}
+
+/* Lowers the options' workspace limit if the tensors leave less. */
+static exit_status try_to_fit(const report *r, const problem *p, portmem_plan_options *chosen) {
+    problem_summary summary = r->operation->summarize(p);
+    TRY(check_sizes(r, &summary));
+    job j = {.plan_options = *chosen};
+    j.plan_options.flags |= PORTMEM_PLAN_DESCRIBE_ONLY;
+    exit_status status = allocate_all(&(attempt){r, p}, &summary, &j);
+    chosen->workspace_policy = j.plan_options.workspace_policy;
+    chosen->workspace_limit_bytes = j.plan_options.workspace_limit_bytes;
+    job_close(&j);
+    if (status == EXIT_DOES_NOT_FIT)
+        return FAIL(status, "the tensors take %s, which the pool cannot place in its %s",
+                    SIZE_TEXT(sum_tensors(&summary)), SIZE_TEXT(report_usable_bytes(r)));
+    return status;
+}
+
+exit_status report_plan(report *r) {
+    r->pool = PORTMEM_POOL_STATS();
+    r->info = PORTMEM_PLAN_INFO();
+    r->tensor_bytes = sum_tensors(&r->summary);
+    TRY_LIBRARY(portmem_pool_get_stats(r->device.context, &r->pool));
+    portmem_plan_options chosen = r->plan_options;
+    exit_status status = try_to_fit(r, &r->problem, &chosen);
+    if (status == EXIT_DOES_NOT_FIT)
+        format_into(r->shortage, "%s", failure_message());
+    else
+        TRY(status);
+    TRY_LIBRARY(r->operation->plan(&r->problem, r->device.context, &chosen, &r->plan));
+    return from_library(portmem_plan_get_info(r->plan, &r->info));
+}
+
+static exit_status batch_fits(const report *r, int64_t batch, bool *fits) {
+    problem resized = r->problem;
+    portmem_plan_options chosen = r->plan_options;
+    chosen.tile = NULL;
+    *fits = false;
+    if (r->operation->set_batch(&resized, batch) != PORTMEM_OK)
+        return EXIT_OK;
+    exit_status status = try_to_fit(r, &resized, &chosen);
+    *fits = status == EXIT_OK;
+    return status == EXIT_OTHER ? status : EXIT_OK;
+}
+
+static exit_status find_largest_batch(const report *r, int64_t *largest) {
+    int64_t too_large = MOST_BATCH + 1;
+    for (*largest = 0; too_large - *largest > 1;) {
+        int64_t middle = *largest + (too_large - *largest) / 2;
+        bool fits;
+        TRY(batch_fits(r, middle, &fits));
+        *(fits ? largest : &too_large) = middle;
+    }
+    return EXIT_OK;
+}
+
+static void list_items(report *r, json_t *result) {
+    const problem_summary *summary = &r->summary;
+    json_t *items = json_object();
+    char text[CELL_BYTES] = "";
+    for (int i = 0; i <= summary->tensor_count; i++) {
+        tensor item = i < summary->tensor_count ? summary->tensors[i]
+                                                : (tensor){"workspace", r->info.workspace_bytes};
+        put_count(items, item.name, item.bytes);
+        append_text(text, ", ", FORMAT("%s %s", item.name, SIZE_TEXT(item.bytes)));
+    }
+    json_object_set_new(result, "memory", items);
+    TABLE_ADD(r->facts, "memory", text);
+    if (!summary->has_column_buffer)
+        return;
+    put_count(result, "column_buffer_bytes", summary->column_buffer_bytes);
+    TABLE_ADD(r->facts, "",
+              FORMAT("a method with a column buffer would need %s for it",
+                     SIZE_TEXT(summary->column_buffer_bytes)));
+}
+
+static void explain_budget(report *r) {
+    uint64_t memory = r->device.info.global_memory_bytes, reserve = r->device.reserve_bytes;
+    char text[CELL_BYTES];
+    format_into(text, "%s of %s", SIZE_TEXT(report_usable_bytes(r)), SIZE_TEXT(memory));
+    if (reserve > 0)
+        append_text(text, "; ", FORMAT("%s is a reserve for the driver", SIZE_TEXT(reserve)));
+    if (memory - reserve > report_usable_bytes(r))
+        append_text(text, "; ",
+                    FORMAT("%s is outside the budget",
+                           SIZE_TEXT(memory - reserve - report_usable_bytes(r))));
+    TABLE_ADD(r->facts, "usable", text);
+}
+
+exit_status report_memory(report *r, json_t *result) {
+    uint64_t total = r->tensor_bytes + r->info.workspace_bytes;
+    int64_t largest;
+    TRY(find_largest_batch(r, &largest));
+    list_items(r, result);
+    explain_budget(r);
+    put_count(result, "workspace_bytes", r->info.workspace_bytes);
+    put_count(result, "total_bytes", total);
+    put_count(result, "device_bytes", r->device.info.global_memory_bytes);
+    put_count(result, "reserve_bytes", r->device.reserve_bytes);
+    put_count(result, "usable_bytes", report_usable_bytes(r));
+    put_flag(result, "fits", !*r->shortage);
+    put_known(result, "largest_batch", largest < MOST_BATCH ? largest : -1);
+    TABLE_ADD(r->facts, "fits",
+              FORMAT("%s; %s",
+                     *r->shortage ? FORMAT("no: %s", r->shortage)
+                                  : FORMAT("yes, in %s", SIZE_TEXT(total)),
+                     largest == MOST_BATCH ? "any batch does"
+                     : largest == 0        ? "no batch does"
+                                    : FORMAT("the largest batch that does is %" PRId64, largest)));
+    return EXIT_OK;
+}

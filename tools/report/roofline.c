@@ -1,0 +1,57 @@
+/* The least time that the device's peaks allow: a bound, never a measurement. */
+#include "tools/printing.h"
+#include "tools/report/report.h"
+
+#include <math.h>
+
+/* A multiprocessor's multiply-adds in a cycle, from each capability on. Where the cards of one
+ * differ in f64, this is the most. */
+static const struct {
+    uint32_t capability, f32, f64;
+} lanes[] = {
+    {20, 32, 16}, {21, 48, 4},   {30, 192, 8},  {35, 192, 64}, {50, 128, 4},
+    {60, 64, 32}, {61, 128, 4},  {70, 64, 32},  {75, 64, 2},   {80, 64, 32},
+    {86, 128, 2}, {90, 128, 64}, {101, 128, 2},
+};
+
+/* NaN where the device does not tell, or the plan may do its arithmetic in another way. */
+static double peak_flops(const report *r) {
+    const portmem_device_info *device = &r->device.info;
+    uint32_t capability = device->capability_major * 10 + device->capability_minor;
+    double per_cycle = NAN;
+    for (size_t i = 0; i < COUNT(lanes) && lanes[i].capability <= capability; i++)
+        per_cycle = r->summary.type == PORTMEM_DTYPE_F64 ? lanes[i].f64 : lanes[i].f32;
+    if (device->clock_mhz == 0 || r->info.engine != PORTMEM_ENGINE_SIMT ||
+        (r->plan_options.math & PORTMEM_MATH_ALLOW_WINOGRAD))
+        return NAN;
+    return 2 * per_cycle * device->multiprocessors * device->clock_mhz * 1e6;
+}
+
+void report_roofline(report *r, json_t *result) {
+    double flops = 2 * r->info.multiply_adds, bytes = (double)r->tensor_bytes;
+    double bandwidth = (double)r->device.info.memory_bytes_per_second, peak = peak_flops(r);
+    double by_arithmetic = flops / peak, by_memory = bandwidth > 0 ? bytes / bandwidth : NAN;
+    double seconds = fmax(by_arithmetic, by_memory);
+    const char *bound = seconds == by_arithmetic ? "arithmetic" : "memory";
+    json_t *roofline = json_object();
+    json_object_set_new(result, "roofline", roofline);
+    put_real(roofline, "flops", flops);
+    put_real(roofline, "flops_per_byte", flops / bytes);
+    put_real(roofline, "arithmetic_seconds", by_arithmetic);
+    put_real(roofline, "memory_seconds", by_memory);
+    put_real(roofline, "least_seconds", seconds);
+    json_object_set_new(roofline, "bound", isnan(seconds) ? json_null() : json_string(bound));
+
+    char text[CELL_BYTES];
+    format_into(text, "%.4g GFLOP, %.1f for each byte", flops * 1e-9, flops / fmax(1, bytes));
+    if (isnan(seconds))
+        append_text(text, "; ", "no bound, as the device's peaks are not known");
+    else
+        append_text(text, "; ",
+                    FORMAT("at least %.4g ms, bound by %s at %s", seconds * 1e3, bound,
+                           seconds == by_arithmetic ? FORMAT("%.3g TFLOP/s", peak * 1e-12)
+                                                    : FORMAT("%.0f GB/s", bandwidth * 1e-9)));
+    if (isnan(by_arithmetic) != isnan(by_memory))
+        append_text(text, "; ", "the other peak is not known");
+    TABLE_ADD(r->facts, "roofline", text);
+}

@@ -1,0 +1,32 @@
+/* Rows of words, made once and shown both as text and on a page. */
+#ifndef TOOLS_TABLE_H
+#define TOOLS_TABLE_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+#define CELL_BYTES 512
+
+/* Formatted text that lives until the end of the enclosing block. */
+#define FORMAT(...) format_into((char[CELL_BYTES]){0}, __VA_ARGS__)
+const char *format_into(char text[CELL_BYTES], const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Adds to `text`, after `separator` unless it is empty. */
+void append_text(char text[CELL_BYTES], const char *separator, const char *addition);
+
+/* "1 wave", "2 waves". */
+#define COUNT_TEXT(count, noun)                                                                    \
+    FORMAT("%llu %s%s", (unsigned long long)(count), noun, (count) == 1 ? "" : "s")
+
+/* A table is a JSON array, from json_array(). */
+#define TABLE_ADD(table, ...) table_add(table, (const char *const[]){__VA_ARGS__, NULL})
+void table_add(json_t *table, const char *const *cells);
+
+/* Prints up to `most_rows` in aligned columns. The last column is wrapped. */
+void table_say(const json_t *table, size_t most_rows);
+
+void table_to_page(FILE *page, const json_t *table, bool has_headings);
+
+#endif

@@ -1,0 +1,269 @@
+/* portmem tune */
+#include "tools/command.h"
+#include "tools/operation.h"
+#include "tools/printing.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SECONDS_PER_CANDIDATE 1.0
+#define LEAST_ROUNDS 2
+#define MOST_ROUNDS 20
+/* After the first rounds, one that is this much slower than the best is timed no more. */
+#define HOPELESS_RATIO 1.5
+#define TIMED_PLANS 5
+#define POISON_BYTES ((uint64_t)1 << 20)
+
+typedef struct contender {
+    portmem_plan_info info;
+    uint32_t planner_rank;
+    portmem_plan *plan;
+    double error;
+    double seconds;         /* of its best run; infinite if it has a fault */
+    char fault[CELL_BYTES]; /* why it cannot win; else empty */
+    bool is_wrong;
+} contender;
+
+typedef struct contest {
+    const operation *operation;
+    problem problem;
+    problem_summary summary;
+    job job; /* its plan lists the candidates */
+    portmem_operand output;
+    contender *contenders;
+    uint32_t count;
+} contest;
+
+/* All ones is a NaN in every type, so no candidate passes on the result of the one before. */
+static exit_status poison_output(const contest *c) {
+    static unsigned char ones[POISON_BYTES];
+    uint64_t bytes = c->summary.tensors[c->summary.tensor_count - 1].bytes;
+    memset(ones, UCHAR_MAX, sizeof ones);
+    for (uint64_t done = 0; done < bytes; done += POISON_BYTES)
+        TRY_LIBRARY(portmem_buffer_write(
+            c->job.queue, (portmem_operand){c->output.buffer, c->output.offset_bytes + done}, ones,
+            bytes - done < POISON_BYTES ? bytes - done : POISON_BYTES));
+    return EXIT_OK;
+}
+
+static job job_of(const contest *c, const contender *one) {
+    job j = c->job;
+    j.plan = one->plan;
+    j.seconds = one->seconds;
+    return j;
+}
+
+/* A candidate that the device refuses, or that is wrong, gets a fault; the contest goes on. */
+static exit_status qualify(const contest *c, contender *one) {
+    portmem_plan_options named = c->job.plan_options;
+    named.tile = one->info.tile;
+    portmem_status planned = c->operation->plan(&c->problem, c->job.context, &named, &one->plan);
+    if (planned == PORTMEM_ERROR_UNSUPPORTED) {
+        format_into(one->fault, "%s", portmem_last_error());
+        return EXIT_OK;
+    }
+    TRY_LIBRARY(planned);
+    TRY(poison_output(c));
+    job j = job_of(c, one);
+    exit_status status = job_run(&j, c->operation->enqueue, &c->problem);
+    if (status == EXIT_DOES_NOT_FIT) {
+        format_into(one->fault, "its workspace does not fit the budget");
+        return EXIT_OK;
+    }
+    TRY(status);
+    sample_check check = {.type = c->summary.type};
+    TRY(c->operation->sample(&c->problem, &j, &check));
+    one->is_wrong = sample_check_judge(&check, named.math, &one->error) != EXIT_OK;
+    if (one->is_wrong)
+        format_into(one->fault, "%s", failure_message());
+    return EXIT_OK;
+}
+
+static double best_seconds(const contest *c) {
+    double best = INFINITY;
+    for (uint32_t i = 0; i < c->count; i++)
+        best = fmin(best, c->contenders[i].seconds);
+    return best;
+}
+
+/* Candidates take turns, so that a change in the machine's load meets them all. */
+static exit_status race(const contest *c, int64_t repeat, progress *line) {
+    int64_t rounds = repeat ? repeat : LEAST_ROUNDS;
+    for (int64_t round = 0; round < rounds; round++) {
+        double hopeless = round < LEAST_ROUNDS ? INFINITY : HOPELESS_RATIO * best_seconds(c);
+        for (uint32_t i = 0; i < c->count; i++) {
+            contender *one = &c->contenders[i];
+            if (*one->fault || (!repeat && one->seconds > hopeless))
+                continue;
+            progress_show(line, ((double)round + (double)i / c->count) / (double)rounds);
+            job j = job_of(c, one);
+            TRY(job_time(&j, c->operation->enqueue, &c->problem));
+            one->seconds = j.seconds;
+        }
+        if (!repeat)
+            rounds = (int64_t)fmax(LEAST_ROUNDS,
+                                   fmin(MOST_ROUNDS, SECONDS_PER_CANDIDATE / best_seconds(c)));
+    }
+    return EXIT_OK;
+}
+
+static int fastest_first(const void *left, const void *right) {
+    const contender *a = left, *b = right;
+    if (a->seconds != b->seconds)
+        return a->seconds < b->seconds ? -1 : 1;
+    return a->planner_rank < b->planner_rank ? -1 : 1;
+}
+
+static exit_status compete(contest *c, int64_t repeat) {
+    uint32_t count = portmem_plan_candidate_count(c->job.plan);
+    c->contenders = calloc(count, sizeof *c->contenders);
+    if (!c->contenders)
+        return FAIL(EXIT_OTHER, "the host is out of memory");
+    while (c->count < count) {
+        contender *one = &c->contenders[c->count];
+        *one = (contender){PORTMEM_PLAN_INFO(), c->count++, .error = NAN, .seconds = INFINITY};
+        TRY_LIBRARY(portmem_plan_get_candidate(c->job.plan, one->planner_rank, &one->info));
+        TRY(qualify(c, one));
+    }
+    progress line = progress_start("timing");
+    exit_status status = race(c, repeat, &line);
+    progress_end(&line);
+    qsort(c->contenders, c->count, sizeof *c->contenders, fastest_first);
+    return status;
+}
+
+static void list_contenders(const contest *c, json_t *result) {
+    json_t *entries = json_array(), *table = json_array();
+    json_object_set_new(result, "candidates", entries);
+    TABLE_ADD(table, "engine", "tile", "workspace", "ms", "");
+    for (uint32_t i = 0; i < c->count; i++) {
+        const contender *one = &c->contenders[i];
+        json_t *entry = json_object();
+        json_array_append_new(entries, entry);
+        put_text(entry, "engine", portmem_engine_name(one->info.engine));
+        put_text(entry, "tile", one->info.tile);
+        put_count(entry, "workspace_bytes", one->info.workspace_bytes);
+        put_real(entry, "seconds", one->seconds);
+        put_real(entry, "relative_error", one->error);
+        json_object_set_new(entry, "fault", *one->fault ? text_to_json(one->fault) : json_null());
+        if (one->planner_rank == 0) {
+            put_text(result, "untuned_tile", one->info.tile);
+            put_real(result, "untuned_seconds", one->seconds);
+        }
+        TABLE_ADD(table, portmem_engine_name(one->info.engine), one->info.tile,
+                  SIZE_TEXT(one->info.workspace_bytes),
+                  *one->fault ? "-" : FORMAT("%.3f", one->seconds * 1e3),
+                  *one->fault              ? one->fault
+                  : one->planner_rank == 0 ? "correct; the untuned choice"
+                                           : "correct");
+    }
+    table_say(table, SIZE_MAX);
+    json_decref(table);
+}
+
+/* Those with a fault are stored too, last, so that even the planner's own choice gives way. */
+static exit_status store(const contest *c, json_t *result) {
+    const contender *winner = &c->contenders[0];
+    if (*winner->fault)
+        return FAIL(EXIT_OTHER, "no candidate passed: %s", winner->fault);
+    const char **tiles = calloc(c->count, sizeof *tiles);
+    if (!tiles)
+        return FAIL(EXIT_OTHER, "the host is out of memory");
+    for (uint32_t i = 0; i < c->count; i++)
+        tiles[i] = c->contenders[i].info.tile;
+    portmem_status stored = portmem_tuning_store(c->job.plan, tiles, c->count);
+    free(tiles);
+    TRY_LIBRARY(stored);
+    char path[PATH_MAX];
+    TRY_LIBRARY(portmem_tuning_get_path(c->job.plan, path, sizeof path));
+    put_text(result, "engine", portmem_engine_name(winner->info.engine));
+    put_text(result, "tile", winner->info.tile);
+    put_real(result, "seconds", winner->seconds);
+    put_count(result, "workspace_bytes", winner->info.workspace_bytes);
+    put_text(result, "record", path);
+    say("\nPlans of this class now take %s. The record is\n%s\n", winner->info.tile, path);
+    return EXIT_OK;
+}
+
+/* Its kernels are compiled by now, so this is the planner and the look-up of the record. */
+static exit_status time_planning(const contest *c, json_t *result) {
+    portmem_plan_options usual = c->job.plan_options;
+    usual.flags = 0;
+    double best = INFINITY;
+    for (int i = 0; i < TIMED_PLANS; i++) {
+        portmem_plan *plan;
+        double started = seconds_now();
+        TRY_LIBRARY(c->operation->plan(&c->problem, c->job.context, &usual, &plan));
+        best = fmin(best, seconds_now() - started);
+        portmem_plan_destroy(plan);
+    }
+    put_real(result, "planning_seconds", best);
+    return EXIT_OK;
+}
+
+static exit_status hold_contest(const options *given, contest *c, json_t *result) {
+    portmem_device_info device = PORTMEM_DEVICE_INFO();
+    int64_t repeat = 0;
+    TRY(c->operation->read(given, &c->problem));
+    TRY(option_integer(given, OPTION_REPEAT, 1, &repeat));
+    TRY(job_open(given, &c->job));
+    TRY_LIBRARY(portmem_context_get_device(c->job.context, &device));
+    c->summary = c->operation->summarize(&c->problem);
+    c->job.plan_options.flags |= PORTMEM_PLAN_UNTUNED;
+    TRY(c->operation->load(&c->problem, &c->job, &c->output));
+    TRY(compete(c, repeat));
+    put_text(result, "device", device.id);
+    put_text(result, "device_name", device.name);
+    say("%s\non %s, %s\n\n", c->summary.text, device.id, device.name);
+    list_contenders(c, result);
+    TRY(store(c, result));
+    TRY(time_planning(c, result));
+    for (uint32_t i = 0; i < c->count; i++)
+        if (c->contenders[i].is_wrong)
+            return FAIL(EXIT_OTHER, "please report tile %s on %s: %s", c->contenders[i].info.tile,
+                        device.name, c->contenders[i].fault);
+    return EXIT_OK;
+}
+
+static exit_status tune(const operation *op, const options *given, json_t *result) {
+    contest c = {.operation = op};
+    exit_status status = hold_contest(given, &c, result);
+    for (uint32_t i = 0; i < c.count; i++)
+        portmem_plan_destroy(c.contenders[i].plan);
+    free(c.contenders);
+    job_close(&c.job);
+    return status;
+}
+
+static exit_status tune_conv_transpose(const options *given, json_t *result) {
+    return tune(&conv_transpose_operation, given, result);
+}
+
+static exit_status tune_gemm(const options *given, json_t *result) {
+    return tune(&gemm_operation, given, result);
+}
+
+#define TUNE_OPTIONS                                                                               \
+    OPTION_DTYPE, OPTION_DEVICE, OPTION_WORKSPACE, OPTION_BUDGET, OPTION_ENGINE, OPTION_MATH,      \
+        OPTION_REPEAT, OPTION_END
+
+const command tune_conv_transpose_command = {
+    .verb = "tune",
+    .subject = "conv-transpose",
+    .summary = "Check and time a layer's candidates, and record the fastest for later plans",
+    .example = "tune conv-transpose --input-shape 1x64x12x16x32 --out-channels 64 \\\n"
+               "      --kernel-size 3 --stride 2 --padding 1 --output-padding 1",
+    .accepted = (const option_id[]){LAYER_SHAPE_OPTIONS, LAYER_GEOMETRY_OPTIONS, TUNE_OPTIONS},
+    .run = tune_conv_transpose,
+};
+
+const command tune_gemm_command = {
+    .verb = "tune",
+    .subject = "gemm",
+    .summary = "Check and time a product's candidates, and record the fastest for later plans",
+    .example = "tune gemm --m 512 --n 512 --k 512",
+    .accepted = (const option_id[]){PRODUCT_SHAPE_OPTIONS, PRODUCT_FORM_OPTIONS, TUNE_OPTIONS},
+    .run = tune_gemm,
+};
