@@ -25,6 +25,13 @@ typedef struct gemm_outputs {
     GLOBAL real *d;
 } gemm_outputs;
 
+/* A long sum reaches D in parts. The first starts from beta times C, later ones from D, and the
+ * last adds the bias and activates. */
+typedef struct gemm_part {
+    bool is_first;
+    bool is_last;
+} gemm_part;
+
 INLINE i64 smaller(i64 a, i64 b) {
     return a < b ? a : b;
 }
@@ -96,6 +103,14 @@ INLINE real activate(const gemm_geometry *g, const gemm_outputs *outputs, i32 ro
     if (outputs->bias)
         value += outputs->bias[offset_in(g->bias, 0, row, column)];
     return g->relu && value < 0 ? 0 : value;
+}
+
+INLINE void store_output(const gemm_geometry *g, const gemm_outputs *outputs, gemm_part part,
+                         i32 row, i32 column, real sum) {
+    GLOBAL real *d = outputs->d + offset_in(g->d, 0, row, column);
+    real value = g->scalars.alpha.value * sum;
+    value = part.is_first ? add_c(g, outputs, row, column, value) : value + *d;
+    *d = part.is_last ? activate(g, outputs, row, column, value) : value;
 }
 
 #endif

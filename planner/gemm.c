@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "kernels/gemm_catalogue.h"
 #include "planner/cpu/gemm.h"
+#include "planner/simt/gemm.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -127,10 +128,13 @@ portmem_status pm_plan_gemm(const pm_gemm_problem *problem, const pm_request *re
     if (engine == PORTMEM_ENGINE_AUTO)
         engine = device->kind == PORTMEM_DEVICE_CPU ? PORTMEM_ENGINE_CPU : PORTMEM_ENGINE_SIMT;
     candidates->count = 0;
-    if (engine != PORTMEM_ENGINE_CPU)
+    if (engine == PORTMEM_ENGINE_CPU)
+        PM_TRY(pm_cpu_plan_gemm(problem, request, candidates));
+    else if (engine == PORTMEM_ENGINE_SIMT)
+        pm_simt_plan_gemm(problem, request, candidates);
+    else
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no matrix product",
                        portmem_engine_name(engine));
-    PM_TRY(pm_cpu_plan_gemm(problem, request, candidates));
     if (candidates->count == 0)
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "no tile of the %s engine fits %s",
                        portmem_engine_name(engine), device->name);

@@ -10,6 +10,7 @@ library_sources += files(
   'schedule.c',
   'simt/conv_transpose.c',
   'simt/cost.c',
+  'simt/gemm.c',
   'simt/layer.c',
   'simt/shape.c',
   'tuning.c',

@@ -1,16 +1,10 @@
-/* Takes a tile's sums from local memory to D. A long sum gets there in parts: the first starts from
- * beta times C, later ones from D, and the last adds the bias and activates. */
+/* Takes a tile's sums from local memory to D. */
 #ifndef PM_KERNELS_CPU_GEMM_STORE_H
 #define PM_KERNELS_CPU_GEMM_STORE_H
 
 #include "kernels/cpu/gemm_parameters.h"
 #include "kernels/cpu/vector.h"
 #include "kernels/gemm_tile.h"
-
-typedef struct gemm_part {
-    bool is_first;
-    bool is_last;
-} gemm_part;
 
 INLINE SHARED char *first_line(SHARED float4 *memory) {
     return (SHARED char *)memory + -(size_t)memory % CPU_GEMM_LINE_BYTES;
@@ -43,12 +37,8 @@ INLINE void store_row(const gemm_geometry *g, const gemm_outputs *outputs, gemm_
     for (; stores_vectors(g) && i + LANES <= count; i += LANES)
         store_vector(g, outputs, part, row, column + i, VEC_AT(SHARED, sums + i));
     NO_UNROLL
-    for (; i < count; i++) {
-        GLOBAL real *d = outputs->d + offset_in(g->d, 0, row, column + i);
-        real value = g->scalars.alpha.value * sums[i];
-        value = part.is_first ? add_c(g, outputs, row, column + i, value) : value + *d;
-        *d = part.is_last ? activate(g, outputs, row, column + i, value) : value;
-    }
+    for (; i < count; i++)
+        store_output(g, outputs, part, row, column + i, sums[i]);
 }
 
 #endif

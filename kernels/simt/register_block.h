@@ -5,15 +5,16 @@
 #ifndef PM_KERNELS_SIMT_REGISTER_BLOCK_H
 #define PM_KERNELS_SIMT_REGISTER_BLOCK_H
 
+#include "kernels/real.h"
 #include "kernels/simt/elements.h"
 
 #define BLOCK_SUMS (FOLD * ROWS * COLUMNS)
 #define SUM_INDEX(fold, row, column) (((fold)*ROWS + (row)) * COLUMNS + (column))
 
 typedef struct register_block {
-    float sums[BLOCK_SUMS];
+    real sums[BLOCK_SUMS];
 #if STEPS_PER_SUM
-    float totals[BLOCK_SUMS];
+    real totals[BLOCK_SUMS];
     int steps;
 #endif
 } register_block;
@@ -38,8 +39,7 @@ INLINE void read_fragment(float *values, int count, SHARED const float4 *quads, 
 
 /* Adds an outer product. It turns at each row's end, so that one factor stays in the operand cache
  * from any multiply-add to the next. */
-INLINE void block_multiply(register_block *block, int fold, const float *rows,
-                           const float *columns) {
+INLINE void block_multiply(register_block *block, int fold, const real *rows, const real *columns) {
     UNROLL
     for (int row = 0; row < ROWS; row++) {
         UNROLL

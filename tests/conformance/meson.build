@@ -7,6 +7,8 @@ conformance = executable(
   'conv_onnx.c',
   'conv_operands.c',
   'conv_reported.c',
+  'gemm_memory.c',
+  'gemm_products.c',
   # The tool's reader of .npy files, which needs no Jansson.
   '../../tools/array.c',
   '../../tools/dtype.c',

@@ -6,6 +6,7 @@ test_support = static_library(
   'conv_reference.c',
   'conv_trial.c',
   'fixture.c',
+  'gemm_trial.c',
   'guarded.c',
   dependencies: criterion_dep.partial_dependency(compile_args: true, includes: true),
   include_directories: private_includes,

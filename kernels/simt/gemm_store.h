@@ -1,0 +1,65 @@
+/* Takes a thread's register block to D. */
+#ifndef PM_KERNELS_SIMT_GEMM_STORE_H
+#define PM_KERNELS_SIMT_GEMM_STORE_H
+
+#include "kernels/simt/gemm_quads.h"
+#include "kernels/simt/register_block.h"
+#include "kernels/simt/tile_layout.h"
+
+INLINE bool stores_quads(const gemm_geometry *g, const gemm_outputs *outputs, i32 columns) {
+    return columns == TILE_COLUMNS && g->d.column == 1 && has_quads(outputs->d, g->d.row) &&
+           (!outputs->c || (g->c.column == 1 && has_quads(outputs->c, g->c.row)));
+}
+
+INLINE void store_quads(const gemm_geometry *g, const gemm_outputs *outputs, gemm_part part,
+                        const register_block *block, i32 rows) {
+    GLOBAL const real *earlier = part.is_first ? outputs->c : outputs->d;
+    i64 earlier_pitch = part.is_first ? g->c.row : g->d.row;
+    real earlier_factor = part.is_first ? g->scalars.beta.value : 1;
+    bool has_bias = part.is_last && outputs->bias, relu = part.is_last && g->relu;
+    real column_biases[COLUMNS];
+    UNROLL
+    for (int j = 0; j < COLUMNS; j++)
+        column_biases[j] = has_bias && g->bias.column ? outputs->bias[tile_column(j)] : 0;
+    UNROLL
+    for (int i = 0; i < ROWS; i++) {
+        if (tile_row(i) >= rows)
+            continue;
+        real row_bias = has_bias && g->bias.row ? outputs->bias[tile_row(i)] : 0;
+        UNROLL
+        for (int j = 0; j < COLUMNS; j += 4) {
+            real values[4] = {0, 0, 0, 0};
+            if (earlier)
+                split_quad(values, *(GLOBAL const quad *)(earlier + tile_row(i) * earlier_pitch +
+                                                          tile_column(j)));
+            UNROLL
+            for (int q = 0; q < 4; q++) {
+                real value = g->scalars.alpha.value * block->sums[SUM_INDEX(0, i, j + q)] +
+                             (earlier ? earlier_factor : 0) * values[q] +
+                             (column_biases[j + q] + row_bias);
+                values[q] = relu && value < 0 ? 0 : value;
+            }
+            *(GLOBAL quad *)(outputs->d + tile_row(i) * g->d.row + tile_column(j)) =
+                join_quad(values);
+        }
+    }
+}
+
+/* For edges and any alignment. Each row passes through the thread's own places in shared memory,
+ * which a loop can index, as it cannot registers. */
+INLINE void store_elements(const gemm_geometry *g, const gemm_outputs *outputs, gemm_part part,
+                           const register_block *block, i32 rows, i32 columns,
+                           SHARED real *places) {
+    UNROLL
+    for (int i = 0; i < ROWS; i++) {
+        UNROLL
+        for (int j = 0; j < COLUMNS; j++)
+            places[j * THREADS + THREAD] = block->sums[SUM_INDEX(0, i, j)];
+        NO_UNROLL
+        for (int j = 0; j < COLUMNS && tile_row(i) < rows && tile_column(j) < columns; j++)
+            store_output(g, outputs, part, tile_row(i), tile_column(j),
+                         places[j * THREADS + THREAD]);
+    }
+}
+
+#endif

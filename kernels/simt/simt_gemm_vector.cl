@@ -1,0 +1,62 @@
+/* A vector times a matrix on a GPU: a tile is a few columns of one row of D. A team of threads
+ * shares each column's terms, and neighbouring threads read neighbouring elements of B. */
+#include "kernels/gemm_tile.h"
+#include "kernels/simt/gemm_parameters.h"
+
+#define LOADS SIMT_GEMM_VECTOR_LOADS
+
+INLINE real sum_part(GLOBAL const real *a, i64 a_step, GLOBAL const real *b, i64 b_step,
+                     i32 terms) {
+    real sum = 0;
+    NO_UNROLL
+    for (; terms >= LOADS; terms -= LOADS) {
+        real a_values[LOADS], b_values[LOADS];
+        UNROLL
+        for (int i = 0; i < LOADS; i++, a += a_step, b += b_step) {
+            a_values[i] = *a;
+            b_values[i] = *b;
+        }
+        UNROLL
+        for (int i = 0; i < LOADS; i++)
+            sum += a_values[i] * b_values[i];
+    }
+    for (; terms > 0; terms--, a += a_step, b += b_step)
+        sum += *a * *b;
+    return sum;
+}
+
+KERNEL(THREADS, MIN_BLOCKS)
+simt_gemm_vector(GEMM_OPERANDS, i64 first_block,
+                 const simt_gemm_parameters p SHARED_MEMORY_ARGUMENT) {
+    SHARED_MEMORY_DECLARATION;
+    if (first_block < 0)
+        return;
+    const gemm_geometry *g = &p.geometry;
+    gemm_corner corner = find_corner(g, first_block + BLOCK_INDEX);
+    i32 width = g->tile_columns, team = THREADS / width, columns = count_columns(g, corner);
+    i32 column = p.is_b_along_k ? THREAD_INDEX / team : THREAD_INDEX % width;
+    i32 member = p.is_b_along_k ? THREAD_INDEX % team : THREAD_INDEX / width;
+    GLOBAL const real *a = OPERAND_AS(const real, a) + a_corner_offset(g, corner);
+    GLOBAL const real *b = OPERAND_AS(const real, b) + b_corner_offset(g, corner);
+    i64 terms = column < columns ? count_terms(g, corner) : 0, span = (i64)p.part_depth * team;
+    real total = 0;
+    NO_UNROLL
+    for (i64 k = member; k < terms; k += span)
+        total +=
+            sum_part(a + k * g->a.column, team * g->a.column, b + offset_in(g->b, 0, k, column),
+                     team * g->b.row, ((i32)smaller(span, terms - k) + team - 1) / team);
+
+    /* The odd pitch keeps the threads apart in the banks, whichever way they lie. */
+    SHARED real *totals = (SHARED real *)shared_memory;
+    totals[column * (team + 1) + member] = total;
+    BARRIER();
+    if (THREAD_INDEX < columns) {
+        real sum = 0;
+        for (i32 i = 0; i < team; i++)
+            sum += totals[THREAD_INDEX * (team + 1) + i];
+        gemm_outputs outputs = AIM_OUTPUTS(g, corner);
+        gemm_part whole = {true, true};
+        store_output(g, &outputs, whole, 0, THREAD_INDEX, sum);
+    }
+    LAST_BARRIER();
+}
