@@ -15,6 +15,7 @@ typedef struct settings {
     const char *device;
     pm_logger logger;
     uint64_t workspace_limit_bytes;
+    bool has_workspace_limit;
     pm_pool_settings pool;
 } settings;
 
@@ -38,11 +39,12 @@ static portmem_status read_settings(const portmem_context_options *options, sett
         .logger = {given.log, given.log_user_data},
         .workspace_limit_bytes = DEFAULT_WORKSPACE_BYTES,
     };
-    bool is_set;
+    bool is_set = true;
     if (given.workspace_policy == PORTMEM_WORKSPACE_DEFAULT)
         PM_TRY(pm_size_from_environment("PORTMEM_WORKSPACE", &out->workspace_limit_bytes, &is_set));
     PM_TRY(pm_workspace_limit_apply(given.workspace_policy, given.workspace_limit_bytes,
                                     &out->workspace_limit_bytes));
+    out->has_workspace_limit = is_set;
     if (given.reserved != 0)
         return PM_INVALID("options->reserved is %u, and must be 0", given.reserved);
     return pm_pool_read_settings(&given, &out->pool);
@@ -58,6 +60,7 @@ static portmem_status create_on(pm_device *device, const settings *chosen,
     }
     created->device = device;
     created->workspace_limit_bytes = chosen->workspace_limit_bytes;
+    created->has_memory_limit = chosen->has_workspace_limit || chosen->pool.budget_bytes > 0;
     pthread_mutex_init(&created->queues_lock, NULL);
     pm_kernel_cache_init(&created->kernels, device);
     pm_tuning_cache_init(&created->tuning);

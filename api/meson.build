@@ -11,6 +11,7 @@ library_sources += files(
   'ops/conv_transpose.c',
   'ops/gemm.c',
   'ops/gemm_description.c',
+  'ops/gemm_vendor.c',
   'ops/plan.c',
   'ops/run.c',
   'ops/tuning.c',

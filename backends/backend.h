@@ -12,6 +12,7 @@
 #include <stdbool.h>
 
 typedef struct pm_backend pm_backend;
+typedef struct pm_vendor pm_vendor; /* in vendor.h */
 
 /* An open device. A backend's own struct starts with this one. */
 typedef struct pm_device {
@@ -128,6 +129,7 @@ struct pm_backend {
     void (*kernel_destroy)(pm_device *device, pm_kernel *kernel);
     portmem_status (*launch)(pm_device *device, pm_stream *stream, pm_kernel *kernel,
                              const pm_launch *launch);
+    const pm_vendor *vendor; /* optional */
 };
 
 /* Fails with PORTMEM_ERROR_UNSUPPORTED for a backend that this build lacks. */

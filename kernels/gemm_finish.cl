@@ -1,5 +1,5 @@
 /* Adds the slices of a product, always in one order, then C and the bias, and writes D. The sums
- * already hold alpha. With one slice they may be D itself. */
+ * already hold alpha. With one slice they may be D itself. With an alpha of 0 they are not read. */
 #include "kernels/gemm_tile.h"
 
 KERNEL(GEMM_FINISH_THREADS, 1)
@@ -14,7 +14,8 @@ gemm_finish(OPERAND(sums), OPERAND(c), OPERAND(bias), OPERAND(d), i64 first_bloc
     GLOBAL const real *sums =
         OPERAND_AS(const real, sums) + offset_in(p.sums, at.batch, at.row, at.column);
     real sum = 0;
-    for (int slice = 0; slice < (i32)g->slices; slice++)
+    i32 slices = g->scalars.alpha.value == 0 ? 0 : (i32)g->slices;
+    for (i32 slice = 0; slice < slices; slice++)
         sum += sums[slice * g->slice_stride];
     gemm_outputs outputs = AIM_OUTPUTS(g, at);
     *outputs.d = activate(g, &outputs, 0, 0, add_c(g, &outputs, 0, 0, sum));

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "kernels/kernel.h"
+#include "kernels/vendor_product.h"
 
 #include <portmem/plan.h>
 #include <stdbool.h>
@@ -48,6 +49,7 @@ typedef struct pm_schedule {
     /* If above 0, `prepare` turns plain weights into the ones that the steps read. */
     uint64_t prepared_weight_bytes;
     pm_step prepare;
+    pm_vendor_product vendor; /* for that engine: what its library does before the steps */
     double multiply_adds;
     double issued_multiply_adds;
     double occupancy; /* -1 where it has no meaning or is not known */
@@ -60,6 +62,7 @@ typedef struct pm_request {
     uint64_t workspace_limit_bytes;
     portmem_engine engine;
     uint32_t math;
+    bool has_memory_limit; /* the caller set a workspace limit or a budget */
 } pm_request;
 
 /* Ranked, cheapest first. Too large for a small stack. */

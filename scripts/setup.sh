@@ -120,7 +120,7 @@ has_cuda_toolkit() {
 
 need_test_tools() {
     need_build_tools
-    need_packages libcriterion-dev g++
+    need_packages libclblast-dev libcriterion-dev g++
     need_python_packages numpy pytest
     # Cards before capability 7.5 take NVRTC 12.
     ! has_cuda_toolkit || need_python_packages nvidia-cuda-nvrtc-cu12==12.9.86

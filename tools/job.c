@@ -144,5 +144,7 @@ exit_status job_report(const job *j, json_t *result) {
         j->seconds < 1 ? "ms" : "s", gflops);
     say("memory     tensors %s, workspace %s, peak reserved %s\n", SIZE_TEXT(j->tensor_bytes),
         SIZE_TEXT(plan.workspace_bytes), SIZE_TEXT(pool.peak_reserved_bytes));
+    if (plan.has_outside_memory)
+        say("           the library's code takes more, outside the pool\n");
     return EXIT_OK;
 }

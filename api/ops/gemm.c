@@ -1,6 +1,6 @@
 /* The public calls of the matrix product. */
 #include "api/context.h"
-#include "api/ops/gemm_description.h"
+#include "api/ops/gemm_vendor.h"
 #include "api/ops/plan.h"
 #include "api/structs.h"
 #include "planner/tuning.h"
@@ -22,7 +22,15 @@ static portmem_status plan_product(const void *product, const pm_request *reques
     if (problem->element_bytes == sizeof(double) && !request->device->has_f64)
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the operands are f64, which %s lacks",
                        request->device->name);
-    return pm_plan_gemm(problem, request, candidates);
+    candidates->count = 0;
+    if (request->engine == PORTMEM_ENGINE_VENDOR)
+        return pm_gemm_plan_vendor(product, request, candidates);
+    PM_TRY(pm_plan_gemm(problem, request, candidates));
+    if (pm_gemm_prefers_vendor(product, request) &&
+        pm_gemm_plan_vendor(product, request, candidates) != PORTMEM_OK)
+        pm_log(&((const pm_gemm_product *)product)->device->logger, PORTMEM_LOG_INFO,
+               "passed over the vendor engine: %s", portmem_last_error());
+    return PORTMEM_OK;
 }
 
 /* Sizes count to within a factor of two. */
@@ -64,6 +72,8 @@ portmem_status portmem_gemm_plan(portmem_context *context, const portmem_gemm_de
     *plan = NULL;
     pm_gemm_product product;
     PM_TRY(pm_gemm_product_read(desc, &product));
+    PM_REQUIRE(context);
+    product.device = context->device;
     return pm_plan_create(context, &gemm, &product, options, plan);
 }
 
@@ -111,6 +121,7 @@ static portmem_status run_product(const portmem_plan *plan, portmem_queue *queue
         .progress_user_data = given->args.progress_user_data,
         .scalars = &scalars,
         .scalar_bytes = sizeof scalars,
+        .before_steps = plan->schedule.engine == PORTMEM_ENGINE_VENDOR ? pm_gemm_call_vendor : NULL,
     };
     bool is_f64 = problem->element_bytes == sizeof(double);
     PM_TRY(resolve_operands(plan, &given->args, is_f64 ? given->beta != 0 : scalars.beta.value != 0,
@@ -137,6 +148,8 @@ portmem_status portmem_gemm(portmem_queue *queue, const portmem_gemm_desc *desc,
     call given = {.alpha = alpha, .beta = beta};
     PM_TRY(pm_gemm_product_read(desc, &product));
     PM_TRY(PM_STRUCT_READ(&given.args, args));
+    PM_REQUIRE(queue);
+    product.device = queue->context->device;
     return pm_plan_and_run(queue, &gemm, &product, options, given.args.workspace, run_product,
                            &given);
 }

@@ -16,6 +16,8 @@ static portmem_status read_request(const portmem_context *context,
         .workspace_limit_bytes = context->workspace_limit_bytes,
         .engine = given->engine,
         .math = given->math,
+        .has_memory_limit =
+            context->has_memory_limit || given->workspace_policy == PORTMEM_WORKSPACE_LIMIT,
     };
     if (!portmem_engine_name(given->engine))
         return PM_INVALID("engine is %d, which is no portmem_engine", given->engine);
@@ -42,6 +44,7 @@ static portmem_plan_info describe(const pm_schedule *schedule) {
                           .occupancy = schedule->occupancy, .cost = schedule->cost,
                           .multiply_adds = schedule->multiply_adds,
                           .tile_efficiency = issued > 0 ? schedule->multiply_adds / issued : 1);
+    info.has_outside_memory = schedule->engine == PORTMEM_ENGINE_VENDOR;
     memcpy(info.tile, schedule->tile, sizeof info.tile);
     for (uint32_t i = 0; i < schedule->step_count; i++)
         info.launches +=

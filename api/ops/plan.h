@@ -39,6 +39,10 @@ typedef struct pm_run {
     /* Values that only a run knows. They replace the start of each step's parameters. */
     const void *scalars;
     size_t scalar_bytes;
+    /* Optional: work that is no step, once the workspace is there. It may set `skips_steps`. */
+    portmem_status (*before_steps)(const portmem_plan *plan, portmem_queue *queue,
+                                   struct pm_run *run);
+    bool skips_steps;
     portmem_operand workspace;
     portmem_progress_callback *progress;
     void *progress_user_data;

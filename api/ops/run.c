@@ -75,7 +75,9 @@ static portmem_status run_in_workspace(const portmem_plan *plan, portmem_queue *
                               pm_scratch_view(schedule->workspace_bytes),
                               &run->operands[PM_SLOT_WORKSPACE]));
     PM_TRY(check_written_slot(queue->context, run, PM_SLOT_WORKSPACE));
-    for (uint32_t i = 0; i < schedule->step_count; i++)
+    if (run->before_steps)
+        PM_TRY(run->before_steps(plan, queue, run));
+    for (uint32_t i = 0; i < schedule->step_count && !run->skips_steps; i++)
         PM_TRY(launch_step(queue, &schedule->steps[i], plan->kernels[i], run,
                            run->progress && i == schedule->main_step));
     return run->progress ? report_progress(queue, run, 1) : PORTMEM_OK;
@@ -143,10 +145,9 @@ portmem_status pm_plan_and_run(portmem_queue *queue, const pm_operator *operatio
         uint64_t size;
         PM_TRY(portmem_buffer_get_size(queue->context, workspace.buffer, &size));
         uint64_t room = size > workspace.offset_bytes ? size - workspace.offset_bytes : 0;
-        limit = room < limit ? room : limit;
+        limited.workspace_policy = PORTMEM_WORKSPACE_LIMIT;
+        limited.workspace_limit_bytes = room < limit ? room : limit;
     }
-    limited.workspace_policy = PORTMEM_WORKSPACE_LIMIT;
-    limited.workspace_limit_bytes = limit;
     for (;;) {
         portmem_plan *plan;
         PM_TRY(pm_plan_create(queue->context, operation, problem, &limited, &plan));
@@ -157,6 +158,7 @@ portmem_status pm_plan_and_run(portmem_queue *queue, const pm_operator *operatio
             status == PORTMEM_ERROR_OUT_OF_MEMORY || status == PORTMEM_ERROR_CAPTURING;
         if (!was_refused || wanted == 0 || workspace.buffer)
             return status;
+        limited.workspace_policy = PORTMEM_WORKSPACE_LIMIT;
         limited.workspace_limit_bytes = wanted / 2;
     }
 }

@@ -1,5 +1,6 @@
 /* The CUDA backend's table, with its streams, events and memory. */
 #include "backends/cuda/device.h"
+#include "backends/vendor.h"
 
 static portmem_status stream_create(pm_device *device, pm_stream **stream) {
     return PM_CUDA_CALL(device, cuStreamCreate, (CUstream *)stream, CU_STREAM_NON_BLOCKING);
@@ -140,4 +141,5 @@ const pm_backend pm_cuda_backend = {
     .compile_absent = pm_cuda_compile_absent,
     .kernel_destroy = pm_cuda_kernel_destroy,
     .launch = pm_cuda_launch,
+    .vendor = &pm_cublaslt,
 };

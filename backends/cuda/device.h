@@ -17,6 +17,7 @@ typedef struct pm_cuda_device {
     pm_nvrtc nvrtc;
     bool has_probed_pages;
     uint64_t page_bytes;
+    struct pm_cuda_blas *blas;
 } pm_cuda_device;
 
 /* devices.c */
@@ -28,6 +29,9 @@ portmem_status pm_cuda_adopt(void *native_context, void *native_device, const pm
 void pm_cuda_close(pm_device *device);
 /* 0 if the driver does not tell. */
 uint32_t pm_cuda_attribute(CUdevice handle, CUdevice_attribute attribute);
+
+/* cublaslt.c */
+void pm_cuda_blas_close(pm_cuda_device *cuda);
 
 /* kernels.c */
 portmem_status pm_cuda_compiler_check(pm_device *device);

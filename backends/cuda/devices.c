@@ -116,6 +116,7 @@ portmem_status pm_cuda_adopt(void *native_context, void *native_device, const pm
 
 void pm_cuda_close(pm_device *device) {
     pm_cuda_device *cuda = (pm_cuda_device *)device;
+    pm_cuda_blas_close(cuda);
     if (cuda->holds_primary_context && !pm_cuda_is_forked())
         pm_cuda.cuDevicePrimaryCtxRelease_v2(cuda->handle);
     pthread_mutex_destroy(&cuda->lock);

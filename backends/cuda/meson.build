@@ -41,6 +41,7 @@ if have_cuda
   library_args += '-DPM_CUDA_HOME="@0@"'.format(cuda_home)
   library_sources += files(
     'backend.c',
+    'cublaslt.c',
     'devices.c',
     'driver.c',
     'errors.c',

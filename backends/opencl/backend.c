@@ -1,5 +1,6 @@
 /* The OpenCL backend's table, with its queues, events and memory. */
 #include "backends/opencl/opencl.h"
+#include "backends/vendor.h"
 
 #define CHECK(function, ...) pm_opencl_check(function(__VA_ARGS__), #function)
 
@@ -143,4 +144,5 @@ const pm_backend pm_opencl_backend = {
     .compile = pm_opencl_compile,
     .kernel_destroy = pm_opencl_kernel_destroy,
     .launch = pm_opencl_launch,
+    .vendor = &pm_clblast,
 };

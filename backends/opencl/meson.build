@@ -8,7 +8,7 @@ if have_opencl
     compile_args: '-DCL_TARGET_OPENCL_VERSION=120',
   )
   library_deps += opencl_dep
-  library_sources += files('backend.c', 'devices.c', 'errors.c', 'kernels.c')
+  library_sources += files('backend.c', 'clblast.c', 'devices.c', 'errors.c', 'kernels.c')
 elif 'opencl' in wanted_backends
   error('The opencl backend ' + opencl_advice)
 endif

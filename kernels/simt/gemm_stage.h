@@ -74,11 +74,13 @@ INLINE void write_stage(SHARED real *stage, const real *values, int extent, bool
     for (int i = 0; i < FETCHED_QUADS(extent); i++) {
         SHARED real *to = stage + quad_term(i * THREADS, extent, along_k) * STAGE_PITCH(extent) +
                           quad_line(i * THREADS, extent, along_k);
-        if (!along_k)
+        if (along_k) {
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                to[j * STAGE_PITCH(extent)] = values[4 * i + j];
+        } else {
             *(SHARED quad *)to = join_quad(values + 4 * i);
-        UNROLL
-        for (int j = 0; j < (along_k ? 4 : 0); j++)
-            to[j * STAGE_PITCH(extent)] = values[4 * i + j];
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 #
 # It gives have_cuda_driver; cuda_driver_env, for a test that runs on it; cuda_driver_targets, for
 # that test's `depends`; and cuda_driver_dep, for a test that calls control.h or the driver itself.
+have_cublaslt_stand_in = false
 host_compiler = find_program('g++', required: false)
 
 # The real NVRTCs, by major version: the toolkit's, and 12 from PyPI's nvidia-cuda-nvrtc-cu12.
@@ -89,6 +90,28 @@ foreach major : ['12', '13']
 endforeach
 
 cuda_driver_dep = declare_dependency(link_with: cuda_driver, dependencies: cuda_dep)
+
+# Beside the driver, it is found before the real one, which needs a card.
+have_cublaslt_stand_in = cc.check_header('cublasLt.h', dependencies: cuda_dep)
+if have_cublaslt_stand_in
+  cublaslt_stand_in = shared_module(
+    'cublaslt_stand_in',
+    'cublaslt.c',
+    c_args: unsanitized,
+    link_args: unsanitized,
+    dependencies: cuda_driver_dep,
+    implicit_include_directories: false,
+  )
+  foreach major : ['12', '13']
+    cuda_driver_targets += custom_target(
+      input: cublaslt_stand_in,
+      output: 'libcublasLt.so.' + major,
+      command: ['cp', '--remove-destination', '@INPUT@', '@OUTPUT@'],
+      build_by_default: true,
+    )
+  endforeach
+endif
+
 cuda_driver_env = test_env + {
   'LD_LIBRARY_PATH': meson.current_build_dir(),
   'PORTMEM_DEVICE': 'cuda',

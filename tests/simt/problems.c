@@ -1,6 +1,7 @@
 #include "tests/simt/problems.h"
 
 #include "api/ops/conv_description.h"
+#include "api/ops/gemm_description.h"
 #include "base/arithmetic.h"
 #include "planner/builtin_devices.h"
 
@@ -65,6 +66,16 @@ const pm_candidates *plan_simt(const portmem_conv_transpose_desc *desc,
                           .engine = PORTMEM_ENGINE_SIMT};
     cr_assert_eq(pm_plan_conv_transpose(&layer.problem, &request, &candidates), PORTMEM_OK, "%s",
                  portmem_last_error());
+    return &candidates;
+}
+
+const pm_candidates *plan_simt_gemm(const portmem_gemm_desc *desc,
+                                    const portmem_device_info *device) {
+    static pm_candidates candidates;
+    pm_gemm_product product;
+    pm_request request = {.device = device, .engine = PORTMEM_ENGINE_SIMT};
+    assert_ok(pm_gemm_product_read(desc, &product));
+    assert_ok(pm_plan_gemm(&product.problem, &request, &candidates));
     return &candidates;
 }
 

@@ -25,6 +25,9 @@ portmem_device_info builtin_device(const char *name);
 const pm_candidates *plan_simt(const portmem_conv_transpose_desc *desc,
                                const portmem_device_info *device, uint64_t workspace_limit_bytes);
 
+const pm_candidates *plan_simt_gemm(const portmem_gemm_desc *desc,
+                                    const portmem_device_info *device);
+
 /* A compile-time constant that the step must have. */
 int64_t step_constant(const pm_step *step, const char *name);
 

@@ -1,4 +1,5 @@
-/* What NVRTC makes of the kernels that the planner picks for benchmarks/layers.csv. */
+/* What NVRTC makes of the kernels that the planner picks for benchmarks/layers.csv, and for matrix
+ * products. */
 #include "backends/cuda/compiler.h"
 #include "tests/simt/problems.h"
 
@@ -23,6 +24,35 @@ static pm_cubin *compile(const portmem_device_info *device, const pm_kernel_vari
     return cubin;
 }
 
+static void check_steps(const pm_schedule *best, const char *name,
+                        const portmem_device_info *device, variant_set *seen) {
+    for (const pm_step *step = best->steps; step < best->steps + best->step_count; step++) {
+        if (!variant_set_add(seen, &step->variant))
+            continue;
+        pm_cubin *cubin = compile(device, &step->variant);
+        cr_expect(cubin->spill_bytes == 0 && cubin->stack_bytes == 0,
+                  "%s spills %d bytes to a frame of %d: %s %s", name, cubin->spill_bytes,
+                  cubin->stack_bytes, step->variant.program->entry, step->variant.defines);
+        cr_expect(step->register_cap < 0 || cubin->registers <= step->register_cap);
+        free(cubin);
+    }
+}
+
+/* A large square with and without B transposed, and a shape for each other kernel, in both types.
+ */
+static void check_products(const portmem_device_info *device, variant_set *seen) {
+    static const int64_t shapes[][5] = {
+        {4096, 4096, 4096, 0}, {4096, 4096, 4096, 1}, {4096, 4096, 4096, 1, 1}, {1000, 999, 1001},
+        {128, 128, 128},       {16, 4096, 4096},      {16, 4096, 4096, 1, 1},   {1, 4096, 4096}};
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        const int64_t *shape = shapes[i];
+        portmem_gemm_desc desc = PORTMEM_GEMM_DESC(.m = shape[0], .n = shape[1], .k = shape[2],
+                                                   .transpose_b = (uint32_t)shape[3],
+                                                   PORTMEM_GEMM_TYPES((portmem_dtype)shape[4]));
+        check_steps(plan_simt_gemm(&desc, device)->schedules, "a product", device, seen);
+    }
+}
+
 static void check_registers(const char *device_name) {
     static variant_set seen;
     portmem_device_info device = builtin_device(device_name);
@@ -31,18 +61,9 @@ static void check_registers(const char *device_name) {
     for (size_t i = 0; i < count; i++) {
         const pm_schedule *best =
             plan_simt(&layers[i].desc, &device, DEFAULT_WORKSPACE_BYTES)->schedules;
-        for (const pm_step *step = best->steps; step < best->steps + best->step_count; step++) {
-            if (!variant_set_add(&seen, &step->variant))
-                continue;
-            pm_cubin *cubin = compile(&device, &step->variant);
-            cr_expect(cubin->spill_bytes == 0 && cubin->stack_bytes == 0,
-                      "%s spills %d bytes to a frame of %d: %s %s", layers[i].name,
-                      cubin->spill_bytes, cubin->stack_bytes, step->variant.program->entry,
-                      step->variant.defines);
-            cr_expect(step->register_cap < 0 || cubin->registers <= step->register_cap);
-            free(cubin);
-        }
+        check_steps(best, layers[i].name, &device, &seen);
     }
+    check_products(&device, &seen);
     cr_log_info("%s: %zu kernels", device_name, seen.count);
 }
 
@@ -110,23 +131,36 @@ static instruction_counts disassemble(const pm_cubin *cubin) {
     return counts;
 }
 
-Test(main_loop, of_the_reference_layer_is_nearly_all_multiply_adds) {
+static const char *const main_loop_devices[] = {"t4", "a100", "rtx3090", "h100", "rtx5090"};
+
+static void check_main_loop(const portmem_device_info *device, const pm_schedule *best) {
     if (!*NVDISASM)
         cr_skip_test("needs nvdisasm");
-    static const char *const devices[] = {"t4", "a100", "rtx3090", "h100", "rtx5090"};
+    pm_cubin *cubin = compile(device, &best->steps[best->main_step].variant);
+    instruction_counts loop = disassemble(cubin);
+    cr_log_info("%s, %s: %d registers; %d FFMA and %d LDS in %d instructions", device->id,
+                best->tile, cubin->registers, loop.multiply_adds, loop.shared_loads, loop.all);
+    cr_assert_gt(loop.shared_loads, 0);
+    cr_expect_geq(100 * loop.multiply_adds, 85 * loop.all, "%s", device->id);
+    cr_expect_geq(loop.multiply_adds, 12 * loop.shared_loads, "%s", device->id);
+    free(cubin);
+}
+
+Test(main_loop, of_the_reference_layer_is_nearly_all_multiply_adds) {
     named_layer layers[MAX_LAYERS];
     read_layers(layers);
-    for (size_t i = 0; i < COUNT(devices); i++) {
-        portmem_device_info device = builtin_device(devices[i]);
-        const pm_schedule *best =
-            plan_simt(&layers[0].desc, &device, DEFAULT_WORKSPACE_BYTES)->schedules;
-        pm_cubin *cubin = compile(&device, &best->steps[best->main_step].variant);
-        instruction_counts loop = disassemble(cubin);
-        cr_log_info("%s, %s: %d registers; %d FFMA and %d LDS in %d instructions", devices[i],
-                    best->tile, cubin->registers, loop.multiply_adds, loop.shared_loads, loop.all);
-        cr_assert_gt(loop.shared_loads, 0);
-        cr_expect_geq(100 * loop.multiply_adds, 85 * loop.all, "%s", devices[i]);
-        cr_expect_geq(loop.multiply_adds, 12 * loop.shared_loads, "%s", devices[i]);
-        free(cubin);
+    for (size_t i = 0; i < COUNT(main_loop_devices); i++) {
+        portmem_device_info device = builtin_device(main_loop_devices[i]);
+        check_main_loop(&device,
+                        plan_simt(&layers[0].desc, &device, DEFAULT_WORKSPACE_BYTES)->schedules);
+    }
+}
+
+Test(main_loop, of_a_large_product_is_nearly_all_multiply_adds) {
+    for (size_t i = 0; i < COUNT(main_loop_devices); i++) {
+        portmem_device_info device = builtin_device(main_loop_devices[i]);
+        portmem_gemm_desc desc =
+            PORTMEM_GEMM_DESC(.m = 4096, .n = 4096, .k = 4096, .transpose_b = i % 2);
+        check_main_loop(&device, plan_simt_gemm(&desc, &device)->schedules);
     }
 }

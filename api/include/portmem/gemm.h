@@ -100,7 +100,11 @@ typedef struct portmem_gemm_args {
 PORTMEM_API portmem_status portmem_gemm_get_sizes(const portmem_gemm_desc *desc,
                                                   portmem_gemm_sizes *sizes);
 
-/* Chooses tiles and compiles them. Every product has a plan under any workspace limit. */
+/* Chooses tiles and compiles them. Every product has a plan under any workspace limit.
+ *
+ * On a GPU, a large product goes to the vendor engine if its library is installed, unless the
+ * caller has set a workspace limit or a budget. That library's driver may compile in a first run.
+ */
 PORTMEM_API portmem_status portmem_gemm_plan(portmem_context *context,
                                              const portmem_gemm_desc *desc,
                                              const portmem_plan_options *options,

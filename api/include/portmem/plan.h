@@ -87,6 +87,10 @@ typedef struct portmem_plan_info {
     double cost;
     portmem_tuning_source tuning;
     uint32_t is_refused; /* it was tried, and as compiled does not fit the device */
+    /* The vendor engine's library keeps its code on the device, outside the pool and its budget.
+     * Its launches are not known: the figures above are those of portmem's kernel that follows. */
+    uint32_t has_outside_memory;
+    uint32_t unused;
 } portmem_plan_info;
 #define PORTMEM_PLAN_INFO(...) PORTMEM_STRUCT(portmem_plan_info, __VA_ARGS__)
 

@@ -1,0 +1,93 @@
+#include "api/ops/gemm_vendor.h"
+
+#include "api/context.h"
+#include "backends/vendor.h"
+#include "base/arithmetic.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+/* A large product. Beyond this depth, a library that sums in one run loses too many digits. */
+#define LARGE_SIDE 256
+#define LARGE_MULTIPLY_ADDS 1e9
+#define MAX_PREFERRED_DEPTH 16384
+
+bool pm_gemm_prefers_vendor(const pm_gemm_product *product, const pm_request *request) {
+    const gemm_geometry *g = &product->problem.geometry;
+    return request->engine == PORTMEM_ENGINE_AUTO && !request->has_memory_limit &&
+           request->device->kind == PORTMEM_DEVICE_GPU && product->device->backend->vendor &&
+           pm_min(pm_min(g->m, g->n), g->k) >= LARGE_SIDE && g->k <= MAX_PREFERRED_DEPTH &&
+           (double)g->m * (double)g->n * (double)g->k >= LARGE_MULTIPLY_ADDS;
+}
+
+/* The transpose of a matrix with these strides, as column-major. */
+static pm_vendor_matrix turn(gemm_strides strides, int64_t rows, int64_t columns) {
+    bool is_transposed = strides.column != 1 || strides.row < columns;
+    return (pm_vendor_matrix){.rows = columns,
+                              .columns = rows,
+                              .leading = is_transposed ? strides.column : strides.row,
+                              .batch_stride = strides.batch,
+                              .is_transposed = is_transposed};
+}
+
+portmem_status pm_gemm_plan_vendor(const pm_gemm_product *product, const pm_request *request,
+                                   pm_candidates *candidates) {
+    const pm_vendor *vendor = product->device->backend->vendor;
+    if (!vendor)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
+                       "the vendor engine needs a real device, and %s is only described",
+                       request->device->name);
+    pm_gemm_problem problem = product->problem;
+    gemm_geometry *g = &problem.geometry;
+    g->slices = 1;
+    pm_schedule schedule = {
+        .engine = PORTMEM_ENGINE_VENDOR,
+        .vendor = {.a = turn(g->b, g->k, g->n),
+                   .b = turn(g->a, g->m, g->k),
+                   .d = turn(g->d, g->m, g->n),
+                   .batch = g->batch,
+                   .element_bytes = problem.element_bytes},
+        .multiply_adds = (double)(g->batch * g->m * g->n) * (double)g->k,
+        .occupancy = -1,
+        /* There is no model of the library, so it just goes before the others. */
+        .cost = candidates->count > 0 ? nextafter(candidates->schedules[0].cost, 0) : 1,
+    };
+    if (g->k > 0)
+        PM_TRY(vendor->choose(product->device, request->workspace_limit_bytes, &schedule.vendor));
+    schedule.workspace_bytes = schedule.vendor.workspace_bytes;
+    snprintf(schedule.tile, sizeof schedule.tile, "%s", vendor->name);
+    pm_gemm_add_finish_step(&schedule, &problem, PM_SLOT_GEMM_D, g->d);
+    pm_candidates_add(candidates, &schedule);
+    return PORTMEM_OK;
+}
+
+static double from_scalar(gemm_scalar scalar, const pm_gemm_problem *problem) {
+    double value = scalar.value;
+    if (problem->element_bytes == sizeof(double))
+        memcpy(&value, &scalar, sizeof value);
+    return value;
+}
+
+portmem_status pm_gemm_call_vendor(const portmem_plan *plan, portmem_queue *queue, pm_run *run) {
+    const pm_gemm_product *product = (const pm_gemm_product *)plan->problem;
+    const pm_gemm_problem *problem = &product->problem;
+    const gemm_scalars *scalars = run->scalars;
+    pm_operand *operands = run->operands;
+    pm_vendor_call call = {
+        .alpha = from_scalar(scalars->alpha, problem),
+        .beta = run->in_place_slot ? from_scalar(scalars->beta, problem) : 0,
+        .a = operands[problem->is_swapped ? PM_SLOT_GEMM_A : PM_SLOT_GEMM_B].address,
+        .b = operands[problem->is_swapped ? PM_SLOT_GEMM_B : PM_SLOT_GEMM_A].address,
+        .d = operands[PM_SLOT_GEMM_D].address,
+        .workspace = operands[PM_SLOT_WORKSPACE].address,
+    };
+    if (call.alpha == 0)
+        return PORTMEM_OK;
+    if (run->in_place_slot)
+        operands[PM_SLOT_GEMM_C] = (pm_operand){0};
+    run->skips_steps = !operands[PM_SLOT_GEMM_C].address.memory &&
+                       !operands[PM_SLOT_GEMM_BIAS].address.memory && !problem->geometry.relu;
+    return product->device->backend->vendor->multiply(product->device, queue->stream,
+                                                      &plan->schedule.vendor, &call);
+}

@@ -1,0 +1,30 @@
+/* The one slot above the driver's level: a vendor's matrix product, opened at run time. */
+#ifndef PM_BACKENDS_VENDOR_H
+#define PM_BACKENDS_VENDOR_H
+
+#include "backends/backend.h"
+#include "kernels/vendor_product.h"
+
+typedef struct pm_vendor_call {
+    double alpha;
+    double beta; /* if 0, D is not read */
+    pm_address a;
+    pm_address b;
+    pm_address d;
+    pm_address workspace;
+} pm_vendor_call;
+
+struct pm_vendor {
+    const char *name;
+    /* Sets the product's method, and a workspace within the limit. Fails with
+     * PORTMEM_ERROR_UNSUPPORTED if the library is missing or has no such method. It may wait. */
+    portmem_status (*choose)(pm_device *device, uint64_t limit_bytes, pm_vendor_product *product);
+    /* The library takes no temporary memory but the call's workspace. */
+    portmem_status (*multiply)(pm_device *device, pm_stream *stream,
+                               const pm_vendor_product *product, const pm_vendor_call *call);
+};
+
+extern const pm_vendor pm_clblast;
+extern const pm_vendor pm_cublaslt;
+
+#endif

@@ -1,0 +1,110 @@
+/* The vendor engine, on whichever library PORTMEM_DEVICE brings. */
+#include "tests/support/gemm_trial.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+TestSuite(vendor, .fini = close_test_context);
+
+static portmem_plan_options vendor_within(uint64_t limit_bytes) {
+    return PORTMEM_PLAN_OPTIONS(.engine = PORTMEM_ENGINE_VENDOR,
+                                .workspace_policy = PORTMEM_WORKSPACE_LIMIT,
+                                .workspace_limit_bytes = limit_bytes);
+}
+
+/* PoCL compiles a kernel of CLBlast's for each pair of transposes. */
+static void check_random_products(portmem_dtype type, int64_t forms) {
+    static const int64_t limits[] = {0, 1000, 32 << 20};
+    rng random = {1};
+    for (int64_t i = 0; i < 48; i++) {
+        gemm_case given = PRODUCT(0, 0, 0, PORTMEM_GEMM_TYPES(type));
+        given.desc.transpose_b = (uint32_t)(i % forms & 1);
+        given.desc.transpose_a = (uint32_t)(i % forms >> 1 & 1);
+        given.desc.order = (int32_t)(i % forms >> 2);
+        int64_t *sizes[] = {&given.desc.m, &given.desc.n, &given.desc.k};
+        for (int axis = 0; axis < 3; axis++)
+            *sizes[axis] = rng_next(&random) % 8 ? rng_between(&random, 2, 70)
+                                                 : rng_between(&random, 0, forms == 8);
+        randomise_product(&given, &random);
+        check_product(given, vendor_within((uint64_t)RNG_PICK(&random, limits)));
+    }
+}
+
+Test(vendor, random_in_f32) {
+    check_random_products(PORTMEM_DTYPE_F32, by_scale(1, 8, 8));
+}
+
+Test(vendor, random_in_f64) {
+    skip_without_f64();
+    check_random_products(PORTMEM_DTYPE_F64, by_scale(1, 1, 8));
+}
+
+static double largest_difference(const gemm_trial *one, const gemm_trial *other) {
+    double largest = 0;
+    for (int64_t i = 0; i < one->d.memory.floats; i++) {
+        double difference = fabsf(one->d.memory.host[i] / other->d.memory.host[i] - 1);
+        largest = isnan(difference) ? INFINITY : fmax(largest, difference);
+    }
+    return largest;
+}
+
+/* Large enough for CLBlast to want copies. The trial's own loop would take too long, so the two
+ * engines check each other. */
+Test(vendor, agrees_with_portmem_on_a_large_product_under_any_limit) {
+    gemm_case given = PRODUCT(900, 901, 902);
+    given.is_positive = true;
+    gemm_trial own = gemm_trial_create(given, 1), theirs = gemm_trial_create(given, 1);
+    portmem_gemm_args args = gemm_trial_upload(&own);
+    portmem_plan_options limited = test_plan_options_within(0);
+    assert_ok(portmem_gemm(test_queue(), &given.desc, &limited, 1, 0, &args));
+    guarded_download(&own.d.memory);
+    for (uint64_t limit = 32 << 20; limit >= 1 << 20; limit /= 32) {
+        portmem_plan_options options = vendor_within(limit);
+        portmem_plan *plan;
+        assert_ok(portmem_gemm_plan(test_context(), &given.desc, &options, &plan));
+        portmem_plan_info info = info_of(plan);
+        cr_log_info("%s takes %lu of %lu bytes", info.tile, info.workspace_bytes, limit);
+        cr_expect(info.workspace_bytes <= limit && info.has_outside_memory);
+        guarded workspace = guarded_create((int64_t)(info.workspace_bytes / sizeof(float)), 4);
+        args = gemm_trial_upload(&theirs);
+        args.workspace = workspace.operand;
+        assert_ok(portmem_gemm_run(plan, test_queue(), 1, 0, &args));
+        guarded_download(&workspace);
+        guarded_download(&theirs.d.memory);
+        cr_expect_leq(largest_difference(&own, &theirs), 1e-5);
+        guarded_destroy(&workspace);
+        portmem_plan_destroy(plan);
+    }
+    gemm_trial_destroy(&own);
+    gemm_trial_destroy(&theirs);
+}
+
+static portmem_engine default_engine(portmem_context_options context_options,
+                                     portmem_plan_options options, int64_t side) {
+    portmem_context *context;
+    portmem_plan *plan;
+    assert_ok(portmem_context_create(&context_options, &context));
+    assert_ok(portmem_gemm_plan(context, &PORTMEM_GEMM_DESC(.m = side, .n = side, .k = side),
+                                &options, &plan));
+    portmem_plan_info info = info_of(plan);
+    cr_expect_eq(info.has_outside_memory, info.engine == PORTMEM_ENGINE_VENDOR);
+    portmem_plan_destroy(plan);
+    portmem_context_destroy(context);
+    return info.engine;
+}
+
+Test(vendor, is_the_default_only_for_large_products_on_a_gpu_with_no_limit_set) {
+    portmem_device_info device = PORTMEM_DEVICE_INFO();
+    assert_ok(portmem_context_get_device(test_context(), &device));
+    portmem_context_options unset = PORTMEM_CONTEXT_OPTIONS();
+    portmem_plan_options plain = PORTMEM_PLAN_OPTIONS();
+    bool is_gpu = device.kind == PORTMEM_DEVICE_GPU;
+    cr_expect_eq(default_engine(unset, plain, 4096) == PORTMEM_ENGINE_VENDOR, is_gpu);
+    cr_expect_neq(default_engine(unset, plain, 200), PORTMEM_ENGINE_VENDOR);
+    cr_expect_neq(default_engine(unset, test_plan_options_within(32 << 20), 4096),
+                  PORTMEM_ENGINE_VENDOR);
+    cr_expect_neq(default_engine(PORTMEM_CONTEXT_OPTIONS(.budget_bytes = 1 << 30), plain, 4096),
+                  PORTMEM_ENGINE_VENDOR);
+    setenv("PORTMEM_WORKSPACE", ":4096:8", 1);
+    cr_expect_neq(default_engine(unset, plain, 4096), PORTMEM_ENGINE_VENDOR);
+}
