@@ -1,5 +1,6 @@
 /* A matrix product on a CPU. One work-item takes a tile of D. For each chunk of k it packs B into
- * panels that stay in the second-level cache, and sweeps them with one strip of A after another. */
+ * panels that stay in the second-level cache, and sweeps them with one strip of A after another.
+ * Unless PACKS_LOCALLY, its B is the workspace, which has the panels already. */
 #include "kernels/cpu/gemm_pack.h"
 #include "kernels/cpu/gemm_prefetch.h"
 #include "kernels/cpu/gemm_store.h"
@@ -137,7 +138,8 @@ cpu_gemm_blocks(GEMM_OPERANDS, i64 first_block,
     SHARED char *memory = first_line(shared_memory);
     gemm_corner corner = find_corner(g, first_block + BLOCK_INDEX);
     GLOBAL const real *a = OPERAND_AS(const real, a) + a_corner_offset(g, corner);
-    GLOBAL const real *b = OPERAND_AS(const real, b) + b_corner_offset(g, corner);
+    GLOBAL const real *b = PACKS_LOCALLY ? OPERAND_AS(const real, b) + b_corner_offset(g, corner)
+                                         : find_packed(p, OPERAND_AS(char, b), corner.column, 0);
     gemm_chunk chunk = {.rows = count_rows(g, corner),
                         .columns = count_columns(g, corner),
                         .part.is_first = true,
@@ -154,10 +156,15 @@ cpu_gemm_blocks(GEMM_OPERANDS, i64 first_block,
         chunk.part.is_last = terms == 0;
         chunk.is_stored = ++unstored == p->chunks_per_store || terms == 0;
         chunk.totals = (SHARED vec *)(memory + p->totals_at);
+#if PACKS_LOCALLY
         pack_panels(p, (SHARED real *)memory, b, chunk.depth, chunk.columns);
         chunk.panels = (SHARED real *)memory;
         b += chunk.depth * g->b.row;
         chunk.next_b = prefetch_b(p, &chunk, b, p->prefetches_b ? next_depth : 0);
+#else
+        chunk.panels = b;
+        b += p->totals_at / sizeof(real);
+#endif
         sweep_chunk(p, &chunk, a, next_depth, (SHARED real *)(memory + p->a_at));
         a += chunk.depth * g->a.column;
         if (chunk.is_stored) {

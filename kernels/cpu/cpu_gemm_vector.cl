@@ -3,6 +3,7 @@
 #include "kernels/cpu/gemm_store.h"
 
 #define STREAMS 8 /* rows or columns of B that are read side by side */
+#define AHEAD (512 / (i32)sizeof(real))
 
 INLINE real add_lanes(vec lanes) {
     real values[LANES], sum = 0;
@@ -29,8 +30,10 @@ INLINE void sum_columns(SHARED real *sums, SHARED const real *x, GLOBAL const re
         NO_UNROLL
         for (i32 k = 0; k < whole; k += LANES) {
             UNROLL
-            for (int s = 0; s < STREAMS; s++)
+            for (int s = 0; s < STREAMS; s++) {
+                PREFETCH(streams[s] + k + AHEAD);
                 dots[s] += VEC_AT(SHARED, x + k) * VEC_AT(GLOBAL, streams[s] + k);
+            }
         }
         UNROLL
         for (int s = 0; s < STREAMS; s++)
@@ -59,8 +62,10 @@ INLINE void sum_rows(SHARED real *sums, SHARED const real *x, GLOBAL const real 
         for (i32 j = 0; j < columns; j += LANES) {
             vec sum = 0;
             UNROLL
-            for (int s = 0; s < STREAMS; s++)
+            for (int s = 0; s < STREAMS; s++) {
+                PREFETCH(b + (k + s + STREAMS) * pitch + j);
                 sum += x[k + s] * VEC_AT(GLOBAL, b + (k + s) * pitch + j);
+            }
             VEC_AT(SHARED, sums + j) += sum;
         }
     }

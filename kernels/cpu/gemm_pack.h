@@ -17,6 +17,19 @@ INLINE i32 column_start(i32 column, i32 depth) {
     return (u32)column / PANEL_CHANNELS * panel_pitch(depth) + (u32)column % PANEL_CHANNELS;
 }
 
+INLINE i64 count_chunks(const cpu_gemm_parameters *p) {
+    return (p->geometry.k + p->chunk_depth - 1) / p->chunk_depth;
+}
+
+/* In the workspace, each chunk's panels take the room that they would in local memory. */
+INLINE GLOBAL real *find_packed(const cpu_gemm_parameters *p, GLOBAL char *workspace, i64 column,
+                                i64 chunk) {
+    workspace += -(size_t)workspace % CPU_GEMM_LINE_BYTES;
+    return (GLOBAL real *)(workspace +
+                           (column / p->geometry.tile_columns * count_chunks(p) + chunk) *
+                               p->totals_at);
+}
+
 INLINE void copy_rows(PANEL real *panels, GLOBAL const real *b, i64 pitch, i32 depth, i32 columns) {
     NO_UNROLL
     for (i32 k = 0; k < depth; k++, b += pitch) {

@@ -12,7 +12,7 @@
 
 #define MAX_CACHE_BYTES ((int64_t)1 << 20) /* some drivers call all of a larger cache local */
 #define USUAL_DEPTH 384
-#define SHALLOW_DEPTH 32
+#define SHALLOW_DEPTH 64
 #define MAX_DEPTH 1024
 #define SHALLOW_ROWS 32   /* up to here, a row of B is read in long runs, at a shallow depth */
 #define PREFETCH_ROWS 256 /* up to here, the wait for B would show */
@@ -22,6 +22,7 @@
 #define MAX_VECTOR_ROWS 4
 #define CHUNKS_PER_STORE 64 /* of a long sum, which so stays short at each of three levels */
 #define MIN_SLICE_DEPTH 256
+#define MIN_PACKED_SIDE 128
 
 #define MEMORY_COST 6.0 /* of a vector from beyond the core's caches */
 #define TASK_COST 500.0
@@ -41,6 +42,7 @@ typedef struct tiling {
     int64_t block_rows;
     int64_t block_vectors; /* 0 for the vector kernel */
     int64_t local_bytes;
+    int64_t packed_bytes; /* if above 0, B is packed once, into the workspace */
     double cost;
 } tiling;
 
@@ -162,22 +164,49 @@ static tiling divide(const tiling *start, int64_t slices) {
     return best;
 }
 
+static void define_block(pm_step *step, const tiling *t, bool stages_a) {
+    pm_step_define(step, "BLOCK_SLOTS", t->block_rows);
+    pm_step_define(step, "BLOCK_CHANNELS", t->block_vectors);
+    pm_step_define(step, "STAGES_A", stages_a);
+    pm_step_define(step, "PACKS_LOCALLY", t->packed_bytes == 0);
+}
+
+static int64_t count_packed_chunks(const tiling *t) {
+    const gemm_geometry *g = &t->problem.geometry;
+    return g->column_tiles * pm_ceil_div(g->k, t->parameters.chunk_depth);
+}
+
+static void add_pack_step(pm_schedule *schedule, tiling *t) {
+    pm_step *step = &schedule->steps[schedule->step_count++];
+    t->parameters.geometry = t->problem.geometry;
+    pm_step_init(step, &pm_cpu_gemm_pack_program, &t->parameters, 1, count_packed_chunks(t));
+    pm_step_define(step, "IS_F64", t->problem.element_bytes == sizeof(double));
+    pm_step_define(step, "LANES", t->lanes);
+    define_block(step, t, false);
+    step->blocks_per_launch = MAX_LAUNCH_BLOCKS;
+    step->operands[0].slot = t->problem.is_swapped ? PM_SLOT_GEMM_A : PM_SLOT_GEMM_B;
+    step->operands[1].slot = PM_SLOT_WORKSPACE;
+}
+
 static void add_candidate(tiling *t, pm_candidates *candidates) {
     const gemm_geometry *g = &t->problem.geometry;
     pm_schedule schedule = {.engine = PORTMEM_ENGINE_CPU, .cost = t->cost};
     char name[32] = "vector";
     if (t->block_vectors)
-        snprintf(name, sizeof name, "block-%dx%d", (int)t->block_rows, (int)block_columns(t));
+        snprintf(name, sizeof name, "block-%dx%d%s", (int)t->block_rows, (int)block_columns(t),
+                 t->packed_bytes ? "-packed" : "");
+    if (t->packed_bytes)
+        add_pack_step(&schedule, t);
     pm_step *step = pm_gemm_start_schedule(&schedule, &t->problem, name,
                                            t->block_vectors ? &pm_cpu_gemm_blocks_program
                                                             : &pm_cpu_gemm_vector_program,
                                            &t->parameters, 1);
     pm_step_define(step, "LANES", t->lanes);
-    if (t->block_vectors) {
-        pm_step_define(step, "BLOCK_SLOTS", t->block_rows);
-        pm_step_define(step, "BLOCK_CHANNELS", t->block_vectors);
-        pm_step_define(step, "STAGES_A", !pm_gemm_is_a_along_k(g));
-        pm_step_define(step, "PACKS_LOCALLY", 1);
+    if (t->block_vectors)
+        define_block(step, t, !pm_gemm_is_a_along_k(g));
+    if (t->packed_bytes) {
+        step->operands[1].slot = PM_SLOT_WORKSPACE;
+        schedule.workspace_bytes = (uint64_t)t->packed_bytes;
     }
     step->shared_bytes = (uint32_t)t->local_bytes;
     step->blocks_per_launch = MAX_LAUNCH_BLOCKS;
@@ -190,6 +219,23 @@ static void add_candidate(tiling *t, pm_candidates *candidates) {
     pm_candidates_add(candidates, &schedule);
 }
 
+/* Packing once pays where many tiles share their columns. A tile still has to read the panels. Only
+ * the largest register block is offered, since each is a kernel to compile. */
+static void add_packed_candidate(tiling t, uint64_t workspace_bytes, pm_candidates *candidates) {
+    const gemm_geometry *g = &t.problem.geometry;
+    if (g->batch != 1 || pm_min(g->m, pm_min(g->n, g->k)) < MIN_PACKED_SIDE || g->d.column != 1 ||
+        t.block_rows == 1 || t.block_rows == PM_CPU_MAX_BLOCK_SLOTS)
+        return;
+    t.packed_bytes = pm_saturating_add(
+        pm_saturating_mul(count_packed_chunks(&t), t.parameters.totals_at), CPU_GEMM_LINE_BYTES);
+    double vectors = (double)g->k * (double)g->n / (double)(t.lanes * t.cores);
+    double packing = MEMORY_COST + 4 * t.parameters.is_b_along_k;
+    t.cost += LAUNCH_COST + vectors * (packing + MEMORY_COST -
+                                       (double)g->row_tiles * (packing - MEMORY_COST / 2));
+    if ((uint64_t)t.packed_bytes <= workspace_bytes && t.packed_bytes < INT64_MAX)
+        add_candidate(&t, candidates);
+}
+
 /* The best division that takes no workspace, and the best with slices, if the cores want work. */
 static void add_candidates(const tiling *start, uint64_t workspace_bytes,
                            pm_candidates *candidates) {
@@ -197,6 +243,7 @@ static void add_candidates(const tiling *start, uint64_t workspace_bytes,
     if (isinf(whole.cost))
         return;
     add_candidate(&whole, candidates);
+    add_packed_candidate(whole, workspace_bytes, candidates);
     int64_t most = pm_min(pm_gemm_most_slices(&start->problem, workspace_bytes),
                           pm_min(start->cores, start->problem.geometry.k / MIN_SLICE_DEPTH));
     for (int64_t slices = most; slices > 1; slices /= 2) {

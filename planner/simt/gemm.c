@@ -22,7 +22,8 @@
 #define WARPS_PER_CYCLE 4.0
 #define LOAD_LATENCY 600.0
 #define SETUP_INSTRUCTIONS 400.0
-#define CACHE_BYTES_PER_CYCLE 32.0 /* from the second level, into one multiprocessor */
+#define CACHE_BYTES_PER_CYCLE                                                                      \
+    64.0 /* of second-level traffic, as far as arithmetic does not hide it */
 
 /* For a device that does not tell. */
 #define USUAL_REGISTERS_PER_SM 65536
@@ -124,9 +125,8 @@ static double main_cost(const tiling *t) {
     double fixed =
         SETUP_INSTRUCTIONS + tile->thread_rows * tile->thread_columns * (g->d.column == 1 ? 4 : 30);
     double step_bytes = tile->depth * (tile->rows + tile->columns) * t->problem.element_bytes;
-    double busy =
-        (double)blocks * fmax((steps * slots + fixed) * t->threads / WARP / WARPS_PER_CYCLE,
-                              steps * step_bytes / CACHE_BYTES_PER_CYCLE);
+    double busy = (double)blocks * ((steps * slots + fixed) * t->threads / WARP / WARPS_PER_CYCLE +
+                                    steps * step_bytes / CACHE_BYTES_PER_CYCLE);
     double waiting = (double)pm_ceil_div(blocks, t->blocks_per_sm) *
                      (steps * fmax(slots, LOAD_LATENCY) + fixed + 2 * LOAD_LATENCY);
     double m = (double)g->m, n = (double)g->n;

@@ -16,6 +16,8 @@ fi
 
 build_product
 need_torch
+need_packages libclblast-dev
+need_python_packages numpy threadpoolctl
 export TORCH_PYTHON PRODUCT_DIR PORTMEM_TOOL=$PRODUCT_DIR/tools/portmem
 for name in "${names[@]}"; do
     python3 "$ROOT/benchmarks/bench_$name.py" "$@"

@@ -61,6 +61,7 @@ Test(gemm_products, every_tile) {
 #define FORM .transpose_a = form & 1, .transpose_b = form >> 1 & 1, PORTMEM_GEMM_TYPES(type)
         check_every_gemm_candidate(with_everything(PRODUCT(by_scale(36, 132, 260), 140, 20, FORM)));
         if (by_scale(0, 1, 1)) {
+            check_every_gemm_candidate(with_everything(PRODUCT(129, 131, 530, FORM)));
             check_every_gemm_candidate(with_everything(PRODUCT(3, 70, 2101, FORM)));
             check_every_gemm_candidate(with_everything(PRODUCT(70, 3, 2101, FORM)));
         }

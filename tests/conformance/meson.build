@@ -24,7 +24,7 @@ if have_opencl
   test(
     'conformance, large',
     conformance,
-    args: criterion_args + ['--filter', '@(conv_geometries/random_*|conv_large/*|conv_reported/a_thousand*)'],
+    args: criterion_args + ['--filter', '@(conv_geometries/random_*|conv_large/*|gemm_large/*|gemm_products/random_*|conv_reported/a_thousand*)'],
     env: on_cpu + {'PORTMEM_TEST_SCALE': 'large'},
     suite: 'slow',
     timeout: 3600,

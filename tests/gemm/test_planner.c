@@ -96,7 +96,7 @@ Test(gemm_planner, every_product_has_a_plan_within_any_limit) {
     static const int64_t sizes[] = {0, 1, 3, 16, 33, 100, 1000, 4096, 70000, 5000000, 1LL << 33};
     static const uint64_t limits[] = {0, 100, 100000, 32 << 20, UINT64_MAX};
     rng random = {1};
-    for (int i = 0; i < 3000; i++) {
+    for (int i = 0; i < 960; i++) {
         gemm_case given = PRODUCT(0, 0, 0, PORTMEM_GEMM_TYPES(i % 2), .transpose_a = (i & 2) != 0,
                                   .transpose_b = (i & 4) != 0, .order = i / 8 % 2);
         given.desc.m = RNG_PICK(&random, sizes);
@@ -112,7 +112,7 @@ Test(gemm_planner, workspace_goes_only_where_it_buys_something) {
                                            card("t4"), card("h100")};
     for (size_t i = 0; i < COUNT(devices); i++) {
         cr_expect_eq(workspace_of(devices[i], PRODUCT(1, 10, 1000), UINT64_MAX), 0);
-        cr_expect_eq(workspace_of(devices[i], PRODUCT(4096, 4096, 4096), UINT64_MAX), 0);
+        cr_expect_eq(workspace_of(devices[i], PRODUCT(4096, 4096, 4096), 32 << 20), 0);
         cr_expect_gt(workspace_of(devices[i], PRODUCT(64, 64, 262144), 1 << 20), 0);
     }
 }

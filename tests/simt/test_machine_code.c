@@ -91,8 +91,9 @@ static long label_number(const char *text) {
     return number;
 }
 
-/* The main loop is the shortest one that has the most FFMA. Every instruction in it counts, those
- * that a branch skips too. */
+/* The main loop is the shortest one that has the most FFMA; a loop around it that only adds a few,
+ * to store its sums, does not count. Every instruction in it counts, those that a branch skips too.
+ */
 static instruction_counts count_main_loop(FILE *listing) {
     instruction_counts at_label[MAX_LABELS] = {0}, so_far = {0}, best = {0};
     for (char line[512]; fgets(line, sizeof line, listing);) {
@@ -109,7 +110,7 @@ static instruction_counts count_main_loop(FILE *listing) {
         instruction_counts loop = {so_far.all - at_label[target].all,
                                    so_far.multiply_adds - at_label[target].multiply_adds,
                                    so_far.shared_loads - at_label[target].shared_loads};
-        if (loop.multiply_adds > best.multiply_adds ||
+        if (4 * loop.multiply_adds > 5 * best.multiply_adds ||
             (loop.multiply_adds == best.multiply_adds && loop.all < best.all))
             best = loop;
     }

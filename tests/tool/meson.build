@@ -2,7 +2,8 @@ tool_env = on_cpu + {'PORTMEM_TOOL': portmem_tool.full_path(), 'PYTHONDONTWRITEB
 tool_targets = [portmem_tool]
 if have_examples
   tool_env += {'PORTMEM_UPSAMPLE_EXAMPLE': upsample_example.full_path()}
-  tool_targets += upsample_example
+  tool_env += {'PORTMEM_GEMM_EXAMPLE': gemm_example.full_path()}
+  tool_targets += [upsample_example, gemm_example]
 endif
 
 if run_command(python, '-c', 'import numpy, pytest', check: false).returncode() != 0

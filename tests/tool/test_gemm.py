@@ -1,5 +1,8 @@
 """`run gemm` against NumPy, and `bench gemm`."""
 
+import os
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -73,3 +76,8 @@ def test_a_sweep_runs_from_no_workspace_to_the_plans(tool):
     sizes = [row["workspace_bytes"] for row in result["sweep"]]
     assert sizes == sorted(set(sizes))
     assert 0 == sizes[0] < sizes[-1] == result["workspace_bytes"]
+
+
+@pytest.mark.skipif("PORTMEM_GEMM_EXAMPLE" not in os.environ, reason="examples are turned off")
+def test_the_example():
+    assert subprocess.check_output([os.environ["PORTMEM_GEMM_EXAMPLE"]]) == b"16 0\n25 0\n"

@@ -1,0 +1,57 @@
+"""Matrix products on a GPU: the simt and vendor engines, beside cuBLAS under PyTorch ($PYTHON)."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from gemm_products import (
+    is_large_square,
+    list_products,
+    make_product,
+    name_of,
+    run_peer,
+    run_portmem,
+)
+from harness import Result, print_header, print_row
+
+
+def attempt(run: Callable[[], Result]) -> Result:
+    try:
+        return run()
+    except (RuntimeError, OSError) as error:
+        return {"error": str(error).splitlines()[-1]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("figures", type=Path, help="the JSON file to write, after each product")
+    parser.add_argument("--device", default="cuda:0")
+    parser.add_argument("--emulated", action="store_true", help="one tiny product, and no times")
+    options = parser.parse_args()
+    python = os.environ.get("PYTHON", sys.executable)
+    products = [make_product((31, 29, 17, 1))] if options.emulated else list_products("f32")
+    rows = []
+    print_header("m x n x k", "simt, ms", "vendor, ms", "PyTorch, ms")
+    for product in products:
+        device = f"--device={options.device}"
+        results = {
+            engine: attempt(partial(run_portmem, product, device, f"--engine={engine}"))
+            for engine in ("simt", "vendor")
+        }
+        if not options.emulated:
+            on_device = {**product, "device": options.device}
+            results["cublas"] = attempt(partial(run_peer, "cublas", on_device, python))
+            cells = [r.get("error") or f"{r['seconds'] * 1e3:.3f}" for r in results.values()]
+            print_row(name_of(product), *cells)
+        rows.append({**product, "is_large_square": is_large_square(product), **results})
+        options.figures.write_text(json.dumps({"version": 1, "rows": rows}, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
