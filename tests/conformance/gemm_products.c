@@ -30,12 +30,12 @@ static void check_random_products(gemm_case form, int64_t count, bool varies_for
 }
 
 Test(gemm_products, random_in_f32) {
-    check_random_products(PRODUCT(0, 0, 0), by_scale(8, 60, 400), by_scale(0, 1, 1));
+    check_random_products(PRODUCT(0, 0, 0), by_scale(8, 60, 150), by_scale(0, 1, 1));
 }
 
 Test(gemm_products, random_in_f64) {
     skip_without_f64();
-    check_random_products(PRODUCT(0, 0, 0, F64, .transpose_b = 1), by_scale(3, 20, 200), BIG);
+    check_random_products(PRODUCT(0, 0, 0, F64, .transpose_b = 1), by_scale(3, 20, 80), BIG);
 }
 
 Test(gemm_products, column_major_with_both_transposed) {

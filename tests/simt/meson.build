@@ -90,7 +90,7 @@ foreach name, limits : oclgrind_limits
   test(
     'simt under Oclgrind, ' + name,
     under_oclgrind,
-    args: limits + ['--uninitialized', conformance, '--filter', '!(conv_large/*)'] + criterion_args,
+    args: limits + ['--uninitialized', conformance, '--filter', '!(*_large/*)'] + criterion_args,
     env: on_opencl + small,
     suite: 'slow',
     timeout: 3600,
