@@ -9,8 +9,8 @@ gemm_finish(OPERAND(sums), OPERAND(c), OPERAND(bias), OPERAND(d), i64 first_bloc
     i64 element = (first_block + BLOCK_INDEX) * GEMM_FINISH_THREADS + THREAD_INDEX;
     if (first_block < 0 || element >= g->batch * g->m * g->n)
         return;
-    i64 line = element / g->n;
-    gemm_corner at = {line / g->m, 0, line % g->m, element % g->n};
+    i64 column = split_off(&element, g->n), row = split_off(&element, g->m);
+    gemm_corner at = {element, 0, row, column};
     GLOBAL const real *sums =
         OPERAND_AS(const real, sums) + offset_in(p.sums, at.batch, at.row, at.column);
     real sum = 0;

@@ -36,20 +36,27 @@ INLINE i64 smaller(i64 a, i64 b) {
     return a < b ? a : b;
 }
 
+/* Divides `number`, and gives the remainder. A % here would make the compiler emit an instruction
+ * that Oclgrind cannot follow. */
+INLINE i64 split_off(i64 *number, i64 radix) {
+    i64 whole = *number;
+    *number = whole / radix;
+    return whole - *number * radix;
+}
+
 INLINE i64 offset_in(gemm_strides strides, i64 batch, i64 row, i64 column) {
     return batch * strides.batch + row * strides.row + column * strides.column;
 }
 
 INLINE gemm_corner find_corner(const gemm_geometry *g, i64 block) {
-    i64 tiles = g->row_tiles * g->column_tiles, layer = block / tiles, tile = block - layer * tiles;
-    i64 first_row = tile / (BAND_TILES * g->column_tiles) * BAND_TILES;
-    i64 in_band = tile - first_row * g->column_tiles;
-    i64 band_rows = smaller(BAND_TILES, g->row_tiles - first_row), column = in_band / band_rows;
+    i64 tile = split_off(&block, g->row_tiles * g->column_tiles);
+    i64 in_band = split_off(&tile, BAND_TILES * g->column_tiles), first_row = tile * BAND_TILES;
+    i64 row = first_row + split_off(&in_band, smaller(BAND_TILES, g->row_tiles - first_row));
     gemm_corner corner;
-    corner.batch = layer / g->slices;
-    corner.slice = layer - corner.batch * g->slices;
-    corner.row = (first_row + in_band - column * band_rows) * g->tile_rows;
-    corner.column = column * g->tile_columns;
+    corner.slice = split_off(&block, g->slices);
+    corner.batch = block;
+    corner.row = row * g->tile_rows;
+    corner.column = in_band * g->tile_columns;
     return corner;
 }
 

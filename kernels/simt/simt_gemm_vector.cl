@@ -34,8 +34,9 @@ simt_gemm_vector(GEMM_OPERANDS, i64 first_block,
     const gemm_geometry *g = &p.geometry;
     gemm_corner corner = find_corner(g, first_block + BLOCK_INDEX);
     i32 width = g->tile_columns, team = THREADS / width, columns = count_columns(g, corner);
-    i32 column = p.is_b_along_k ? THREAD_INDEX / team : THREAD_INDEX % width;
-    i32 member = p.is_b_along_k ? THREAD_INDEX % team : THREAD_INDEX / width;
+    i32 run = p.is_b_along_k ? team : width; /* a power of two */
+    i32 near = THREAD_INDEX & (run - 1), far = THREAD_INDEX / run;
+    i32 column = p.is_b_along_k ? far : near, member = p.is_b_along_k ? near : far;
     GLOBAL const real *a = OPERAND_AS(const real, a) + a_corner_offset(g, corner);
     GLOBAL const real *b = OPERAND_AS(const real, b) + b_corner_offset(g, corner);
     i64 terms = column < columns ? count_terms(g, corner) : 0, span = (i64)p.part_depth * team;

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-RUN = ["run", "gemm", "--a", "a.npy", "--b", "b.npy", "--output", "d.npy"]
+RUN = ["run", "gemm", "--a=a.npy", "--b=b.npy", "--output=d.npy"]
 
 
 def save(dtype=np.float32, **shapes):
@@ -33,21 +33,7 @@ def test_transposes(tool, flags):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-13)])
 def test_a_batch_shares_single_matrices(tool, dtype, tolerance):
     a, b, c, bias = save(dtype, a=(3, 30, 70), b=(70, 64), c=(30, 64), bias=(64,))
-    tool.json(
-        *RUN,
-        *[
-            "--c",
-            "c.npy",
-            "--bias",
-            "bias.npy",
-            "--alpha",
-            "0.3",
-            "--beta",
-            "-2",
-            "--activation",
-            "relu",
-        ],
-    )
+    tool.json(*RUN, "--c=c.npy", "--bias=bias.npy", "--alpha=0.3", "--beta=-2", "--activation=relu")
     assert_output(np.maximum(0.3 * a @ b - 2 * c + bias, 0), dtype, tolerance)
 
 
@@ -80,26 +66,14 @@ def test_bad_input_is_named_and_writes_nothing(tool, tmp_path, extra, words):
 
 
 def test_a_tiny_product_takes_no_workspace(tool):
-    result = tool.json(*["bench", "gemm", "--m", "1", "--n", "10", "--k", "1000"])
+    result = tool.json("bench", "gemm", "--m=1", "--n=10", "--k=1000")
     assert result["workspace_bytes"] == 0
     assert 0 < result["relative_error"] < 1e-6
 
 
 def test_a_sweep_runs_from_no_workspace_to_the_plans(tool):
     result = tool.json(
-        *[
-            "bench",
-            "gemm",
-            "--m",
-            "1",
-            "--n",
-            "8",
-            "--k",
-            "400000",
-            "--sweep",
-            "--tile",
-            "vector-split",
-        ]
+        "bench", "gemm", "--m=1", "--n=8", "--k=400000", "--sweep", "--tile=vector-split"
     )
     sizes = [row["workspace_bytes"] for row in result["sweep"]]
     assert sizes == sorted(set(sizes))
