@@ -63,6 +63,7 @@ typedef struct pm_request {
     portmem_engine engine;
     uint32_t math;
     bool has_memory_limit; /* the caller set a workspace limit or a budget */
+    bool invites_vendor;   /* it is being timed, or was the fastest when it was */
 } pm_request;
 
 /* Ranked, cheapest first. Too large for a small stack. */

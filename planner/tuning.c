@@ -47,6 +47,7 @@ size_t pm_tuning_write(const pm_tuning_record *record, char text[PM_MAX_RECORD_B
 #define APPEND(...) used += (size_t)snprintf(text + used, PM_MAX_RECORD_BYTES - used, __VA_ARGS__)
     APPEND("portmem tuning " FORMAT_VERSION "\ndevice %s\ndriver %s\nproblem %s\n", key->device,
            key->driver, key->problem);
+    APPEND("engine %s\n", portmem_engine_name(record->engine));
     for (uint32_t i = 0; i < record->tile_count; i++)
         APPEND("tile %s\n", record->tiles[i]);
     char check[CHECK_BYTES];
@@ -79,7 +80,7 @@ portmem_status pm_tuning_read(const char **text, pm_tuning_record *record) {
     if (!**text)
         return PORTMEM_OK;
     const char *start = *text;
-    char version[16], check[CHECK_BYTES], expected[CHECK_BYTES];
+    char version[16], engine[16] = "", check[CHECK_BYTES], expected[CHECK_BYTES];
     if (!TAKE("portmem tuning", version))
         return PM_INVALID("it is no tuning record");
     make_printable(version);
@@ -87,8 +88,11 @@ portmem_status pm_tuning_read(const char **text, pm_tuning_record *record) {
         return PM_INVALID("it has version %s, and portmem %s reads version " FORMAT_VERSION,
                           version, portmem_version());
     pm_tuning_key *key = &record->key;
-    bool has_key =
-        TAKE("device", key->device) && TAKE("driver", key->driver) && TAKE("problem", key->problem);
+    bool has_key = TAKE("device", key->device) && TAKE("driver", key->driver) &&
+                   TAKE("problem", key->problem) && TAKE("engine", engine);
+    for (portmem_engine known = 0; portmem_engine_name(known); known++)
+        if (strcmp(engine, portmem_engine_name(known)) == 0)
+            record->engine = known;
     uint32_t count = 0;
     while (count < PM_MAX_CANDIDATES && TAKE("tile", record->tiles[count]))
         count++;

@@ -4,6 +4,7 @@
  *     device BACKEND NAME, COUNT multiprocessors
  *     driver VERSION
  *     problem CLASS
+ *     engine NAME      of the fastest candidate
  *     tile NAME        one line for each timed candidate, fastest first
  *     check HASH       FNV-1a of the lines above, as 16 hexadecimal digits
  *
@@ -25,6 +26,7 @@ typedef struct pm_tuning_record {
     pm_tuning_key key;
     uint32_t tile_count;
     char tiles[PM_MAX_CANDIDATES][64];
+    portmem_engine engine;
 } pm_tuning_record;
 
 /* The records that ship with the library: tuning_defaults.txt. */

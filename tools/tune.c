@@ -23,14 +23,15 @@ typedef struct contender {
     double error;
     double seconds;         /* of its best run; infinite if it has a fault */
     char fault[CELL_BYTES]; /* why it cannot win; else empty */
-    bool is_wrong;
+    bool is_wrong;          /* a fault of portmem's own */
 } contender;
 
 typedef struct contest {
     const operation *operation;
     problem problem;
     problem_summary summary;
-    job job; /* its plan lists the candidates */
+    job job;               /* its plan is the untuned one */
+    portmem_plan *listing; /* of all candidates */
     portmem_operand output;
     contender *contenders;
     uint32_t count;
@@ -59,6 +60,8 @@ static job job_of(const contest *c, const contender *one) {
 static exit_status qualify(const contest *c, contender *one) {
     portmem_plan_options named = c->job.plan_options;
     named.tile = one->info.tile;
+    if (one->info.engine != PORTMEM_ENGINE_VENDOR)
+        named.flags &= ~(uint32_t)PORTMEM_PLAN_WITH_VENDOR;
     portmem_status planned = c->operation->plan(&c->problem, c->job.context, &named, &one->plan);
     if (planned == PORTMEM_ERROR_UNSUPPORTED) {
         format_into(one->fault, "%s", portmem_last_error());
@@ -75,9 +78,11 @@ static exit_status qualify(const contest *c, contender *one) {
     TRY(status);
     sample_check check = {.type = c->summary.type};
     TRY(c->operation->sample(&c->problem, &j, &check));
-    one->is_wrong = sample_check_judge(&check, named.math, &one->error) != EXIT_OK;
-    if (one->is_wrong)
+    if (sample_check_judge(&check, named.math, &one->error) != EXIT_OK) {
         format_into(one->fault, "%s", failure_message());
+        /* A vendor's library may just lose digits in a long sum. */
+        one->is_wrong = one->info.engine != PORTMEM_ENGINE_VENDOR;
+    }
     return EXIT_OK;
 }
 
@@ -117,14 +122,18 @@ static int fastest_first(const void *left, const void *right) {
 }
 
 static exit_status compete(contest *c, int64_t repeat) {
-    uint32_t count = portmem_plan_candidate_count(c->job.plan);
+    c->job.plan_options.flags |= PORTMEM_PLAN_WITH_VENDOR;
+    portmem_plan_options described = c->job.plan_options;
+    described.flags |= PORTMEM_PLAN_DESCRIBE_ONLY;
+    TRY_LIBRARY(c->operation->plan(&c->problem, c->job.context, &described, &c->listing));
+    uint32_t count = portmem_plan_candidate_count(c->listing);
     c->contenders = calloc(count, sizeof *c->contenders);
     if (!c->contenders)
         return FAIL(EXIT_OTHER, "the host is out of memory");
     while (c->count < count) {
         contender *one = &c->contenders[c->count];
         *one = (contender){PORTMEM_PLAN_INFO(), c->count++, .error = NAN, .seconds = INFINITY};
-        TRY_LIBRARY(portmem_plan_get_candidate(c->job.plan, one->planner_rank, &one->info));
+        TRY_LIBRARY(portmem_plan_get_candidate(c->listing, one->planner_rank, &one->info));
         TRY(qualify(c, one));
     }
     progress line = progress_start("timing");
@@ -136,6 +145,8 @@ static exit_status compete(contest *c, int64_t repeat) {
 
 static void list_contenders(const contest *c, json_t *result) {
     json_t *entries = json_array(), *table = json_array();
+    portmem_plan_info untuned = PORTMEM_PLAN_INFO();
+    portmem_plan_get_info(c->job.plan, &untuned);
     json_object_set_new(result, "candidates", entries);
     TABLE_ADD(table, "engine", "tile", "workspace", "ms", "");
     for (uint32_t i = 0; i < c->count; i++) {
@@ -148,16 +159,17 @@ static void list_contenders(const contest *c, json_t *result) {
         put_real(entry, "seconds", one->seconds);
         put_real(entry, "relative_error", one->error);
         json_object_set_new(entry, "fault", *one->fault ? text_to_json(one->fault) : json_null());
-        if (one->planner_rank == 0) {
+        bool is_untuned = strcmp(one->info.tile, untuned.tile) == 0;
+        if (is_untuned) {
             put_text(result, "untuned_tile", one->info.tile);
             put_real(result, "untuned_seconds", one->seconds);
         }
         TABLE_ADD(table, portmem_engine_name(one->info.engine), one->info.tile,
                   SIZE_TEXT(one->info.workspace_bytes),
                   *one->fault ? "-" : FORMAT("%.3f", one->seconds * 1e3),
-                  *one->fault              ? one->fault
-                  : one->planner_rank == 0 ? "correct; the untuned choice"
-                                           : "correct");
+                  *one->fault  ? one->fault
+                  : is_untuned ? "correct; the untuned choice"
+                               : "correct");
     }
     table_say(table, SIZE_MAX);
     json_decref(table);
@@ -173,11 +185,11 @@ static exit_status store(const contest *c, json_t *result) {
         return FAIL(EXIT_OTHER, "the host is out of memory");
     for (uint32_t i = 0; i < c->count; i++)
         tiles[i] = c->contenders[i].info.tile;
-    portmem_status stored = portmem_tuning_store(c->job.plan, tiles, c->count);
+    portmem_status stored = portmem_tuning_store(c->listing, tiles, c->count);
     free(tiles);
     TRY_LIBRARY(stored);
     char path[PATH_MAX];
-    TRY_LIBRARY(portmem_tuning_get_path(c->job.plan, path, sizeof path));
+    TRY_LIBRARY(portmem_tuning_get_path(c->listing, path, sizeof path));
     put_text(result, "engine", portmem_engine_name(winner->info.engine));
     put_text(result, "tile", winner->info.tile);
     put_real(result, "seconds", winner->seconds);
@@ -233,6 +245,7 @@ static exit_status tune(const operation *op, const options *given, json_t *resul
     for (uint32_t i = 0; i < c.count; i++)
         portmem_plan_destroy(c.contenders[i].plan);
     free(c.contenders);
+    portmem_plan_destroy(c.listing);
     job_close(&c.job);
     return status;
 }

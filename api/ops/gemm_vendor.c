@@ -15,8 +15,12 @@
 
 bool pm_gemm_prefers_vendor(const pm_gemm_product *product, const pm_request *request) {
     const gemm_geometry *g = &product->problem.geometry;
-    return request->engine == PORTMEM_ENGINE_AUTO && !request->has_memory_limit &&
-           request->device->kind == PORTMEM_DEVICE_GPU && product->device->backend->vendor &&
+    if (request->engine != PORTMEM_ENGINE_AUTO || request->has_memory_limit ||
+        !product->device->backend->vendor)
+        return false;
+    if (request->invites_vendor)
+        return true;
+    return request->device->kind == PORTMEM_DEVICE_GPU &&
            pm_min(pm_min(g->m, g->n), g->k) >= LARGE_SIDE && g->k <= MAX_PREFERRED_DEPTH &&
            (double)g->m * (double)g->n * (double)g->k >= LARGE_MULTIPLY_ADDS;
 }

@@ -23,7 +23,8 @@ static portmem_status read_request(const portmem_context *context,
         return PM_INVALID("engine is %d, which is no portmem_engine", given->engine);
     if (given->math & ~(uint32_t)(PORTMEM_MATH_ALLOW_TF32 | PORTMEM_MATH_ALLOW_WINOGRAD))
         return PM_INVALID("math is %#x, which has an unknown flag", given->math);
-    if (given->flags & ~(uint32_t)(PORTMEM_PLAN_DESCRIBE_ONLY | PORTMEM_PLAN_UNTUNED))
+    if (given->flags &
+        ~(uint32_t)(PORTMEM_PLAN_DESCRIBE_ONLY | PORTMEM_PLAN_UNTUNED | PORTMEM_PLAN_WITH_VENDOR))
         return PM_INVALID("flags is %#x, which has an unknown flag", given->flags);
     if (given->reserved != 0)
         return PM_INVALID("options->reserved is %u, and must be 0", given->reserved);
@@ -135,6 +136,12 @@ static portmem_status choose(portmem_plan *plan, const pm_candidates *candidates
     return tile ? choose_by_name(plan, candidates, tile) : choose_best(plan, candidates);
 }
 
+static bool invites_vendor(const portmem_plan *plan) {
+    return plan->flags & PORTMEM_PLAN_WITH_VENDOR ||
+           (!(plan->flags & PORTMEM_PLAN_UNTUNED) &&
+            pm_tuning_fastest_engine(plan) == PORTMEM_ENGINE_VENDOR);
+}
+
 portmem_status pm_plan_create(portmem_context *context, const pm_operator *operation,
                               const void *problem, const portmem_plan_options *options,
                               portmem_plan **plan) {
@@ -146,16 +153,18 @@ portmem_status pm_plan_create(portmem_context *context, const pm_operator *opera
 
     portmem_plan *created = calloc(1, sizeof *created + operation->problem_bytes);
     pm_candidates *candidates = malloc(sizeof *candidates);
-    portmem_status status = created && candidates ? operation->plan(problem, &request, candidates)
-                                                  : PM_NO_HOST_MEMORY("a plan");
+    portmem_status status = created && candidates ? PORTMEM_OK : PM_NO_HOST_MEMORY("a plan");
     if (status == PORTMEM_OK) {
         created->context = context;
         created->operation = operation;
         created->request = request;
         created->flags = given.flags;
         memcpy(created->problem, problem, operation->problem_bytes);
-        status = choose(created, candidates, given.tile);
+        created->request.invites_vendor = invites_vendor(created);
+        status = operation->plan(problem, &created->request, candidates);
     }
+    if (status == PORTMEM_OK)
+        status = choose(created, candidates, given.tile);
     free(candidates);
     if (status == PORTMEM_OK)
         *plan = created;

@@ -121,6 +121,17 @@ static const pm_known_class *find_class(portmem_context *context, const pm_tunin
     return added;
 }
 
+portmem_engine pm_tuning_fastest_engine(const portmem_plan *plan) {
+    if (!plan->operation->classify)
+        return PORTMEM_ENGINE_AUTO;
+    pm_tuning_key key = key_of(plan);
+    pthread_mutex_lock(&plan->context->tuning.lock);
+    const pm_known_class *known = find_class(plan->context, &key);
+    portmem_engine engine = known && known->record ? known->record->engine : PORTMEM_ENGINE_AUTO;
+    pthread_mutex_unlock(&plan->context->tuning.lock);
+    return engine;
+}
+
 portmem_tuning_source pm_tuning_look_up(const portmem_plan *plan, const pm_candidates *candidates,
                                         uint32_t *fastest) {
     if (!plan->operation->classify)
@@ -164,6 +175,8 @@ static portmem_status add_tile(const portmem_plan *plan, const char *tile,
                                pm_tuning_record *record) {
     for (uint32_t i = 0; tile && i < plan->candidate_count; i++) {
         if (strcmp(tile, plan->candidates[i].tile) == 0) {
+            if (record->tile_count == 0)
+                record->engine = plan->candidates[i].engine;
             memcpy(record->tiles[record->tile_count++], plan->candidates[i].tile,
                    sizeof *record->tiles);
             return PORTMEM_OK;

@@ -14,8 +14,12 @@ typedef struct pm_tuning_cache {
 void pm_tuning_cache_init(pm_tuning_cache *cache);
 void pm_tuning_cache_destroy(pm_tuning_cache *cache);
 
+/* PORTMEM_ENGINE_AUTO without a record. Here and below, the plan needs only its context, operator,
+ * request and problem. */
+portmem_engine pm_tuning_fastest_engine(const portmem_plan *plan);
+
 /* Sets `fastest` to the index of the candidate that a record prefers, if one does, and says which
- * kind of record that was. The plan needs only its context, request and problem. */
+ * kind of record that was. */
 portmem_tuning_source pm_tuning_look_up(const portmem_plan *plan, const pm_candidates *candidates,
                                         uint32_t *fastest);
 

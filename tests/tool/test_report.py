@@ -10,7 +10,8 @@ GEOMETRY = ["--kernel-size=5", "--stride=2", "--padding=2", "--output-padding=1"
 REFERENCE = ["conv-transpose", "--input-shape=1x128x8x270x480", "--out-channels=64", *GEOMETRY]
 # Thin enough to have only two candidates, since each takes seconds to compile.
 SMALL = ["conv-transpose", "--input-shape=1x8x12x20", "--out-channels=1", "--kernel-size=2"]
-PRODUCT = ["gemm", "--m=96", "--n=96", "--k=96"]
+# The limit leaves out CLBlast, which takes far longer.
+PRODUCT = ["gemm", "--m=8", "--n=8", "--k=8", "--workspace=1MiB"]
 NO_COMPILER = {"PORTMEM_NVRTC": "missing"}
 
 
@@ -53,6 +54,14 @@ def test_the_largest_batch_fits_and_the_next_does_not(tool, device):
     assert [with_batch(largest + more)["fits"] for more in (0, 1)] == [True, False]
 
 
+def test_a_product_on_an_absent_card(tool):
+    found = report(tool, "gemm", "--m=64", "--n=64", "--k=262144", "--device=h100")
+    assert (found["engine"], found["memory"]["a"]) == ("simt", 64 << 20)
+    assert "column_buffer_bytes" not in found
+    assert found["workspaces"][0]["blocks"] < found["blocks"]
+    assert report(tool, "gemm", "--m=0", "--n=0", "--k=0", "--device=h100")["largest_batch"] is None
+
+
 def test_what_does_not_fit_is_still_reported(tool):
     done = tool("report", *REFERENCE, "--device=gtx570", "--html=page.html")
     assert done.returncode == 3
@@ -81,6 +90,8 @@ def test_fits_agrees_with_bench_at_the_edge_of_a_budget(tool):
 @pytest.mark.parametrize("problem", [SMALL, PRODUCT], ids=["conv-transpose", "gemm"])
 def test_tuning_stores_the_fastest_and_plans_use_it(tool, problem):
     env = {"PORTMEM_CACHE_DIR": "cache"}
+    if problem is PRODUCT:
+        env["POCL_EXTRA_BUILD_FLAGS"] = "-cl-opt-disable"  # it has many candidates to compile
     before = report(tool, *problem, env=env)
     assert not before["tuned"] and before["registers"] is None
     tuned = tool.json("tune", *problem, env=env)

@@ -190,6 +190,7 @@ Test(records, a_stored_sample_of_version_1_still_reads_and_names_its_class) {
     pm_tuning_record sample, today;
     assert_ok(pm_tuning_read(&cursor, &sample));
     cr_expect_eq(sample.tile_count, 2);
+    cr_expect_eq(sample.engine, PORTMEM_ENGINE_SIMT);
     cr_expect_str_eq(sample.tiles[0], "second");
     cr_expect_str_eq(sample.key.driver, "580");
 
@@ -209,7 +210,7 @@ Test(records, a_stored_sample_of_version_1_still_reads_and_names_its_class) {
 }
 
 Test(defaults, are_whole_and_serve_any_driver) {
-    pm_tuning_record found, record = {{"card", "1", "problem"}, 1, {"old"}};
+    pm_tuning_record found, record = {{"card", "1", "problem"}, 1, {"old"}, PORTMEM_ENGINE_SIMT};
     assert_ok(pm_tuning_find_default(pm_source_tuning_defaults, &record.key, &found));
 
     char text[3 * PM_MAX_RECORD_BYTES] = "# a comment\n\n";

@@ -10,9 +10,16 @@
 /* A smaller difference explains nothing. */
 #define NOTABLE_RATIO 0.95
 
+/* portmem has no model of a vendor's library, and does not see its launches. */
+static bool is_modelled(const portmem_plan_info *info) {
+    return info->engine != PORTMEM_ENGINE_VENDOR;
+}
+
 /* NaN across engines, whose models do not compare. */
 static double relative_cost(const report *r, const portmem_plan_info *other) {
-    return other->engine == r->info.engine && r->info.cost > 0 ? other->cost / r->info.cost : NAN;
+    return is_modelled(other) && other->engine == r->info.engine && r->info.cost > 0
+               ? other->cost / r->info.cost
+               : NAN;
 }
 
 static const char *cost_text(double cost, char text[CELL_BYTES]) {
@@ -24,6 +31,8 @@ static json_t *plan_to_json(const report *r, const portmem_plan_info *info) {
     put_text(entry, "engine", portmem_engine_name(info->engine));
     put_text(entry, "tile", info->tile);
     put_count(entry, "workspace_bytes", info->workspace_bytes);
+    if (!is_modelled(info))
+        return entry;
     put_count(entry, "blocks", info->blocks);
     put_count(entry, "threads_per_block", info->threads_per_block);
     put_count(entry, "shared_bytes", info->shared_bytes);
@@ -70,7 +79,7 @@ exit_status report_workspaces(report *r, json_t *result) {
                   limits[i] == UINT64_MAX ? "unlimited" : FORMAT("%s and up", SIZE_TEXT(limits[i])),
                   SIZE_TEXT(info.workspace_bytes),
                   cost_text(relative_cost(r, &info), (char[CELL_BYTES]){0}),
-                  FORMAT("%" PRIu64, info.blocks), info.tile);
+                  is_modelled(&info) ? FORMAT("%" PRIu64, info.blocks) : "-", info.tile);
     }
     return EXIT_OK;
 }
@@ -122,9 +131,10 @@ exit_status report_candidates(report *r, json_t *result) {
         put_flag(entry, "chosen", strcmp(info.tile, r->info.tile) == 0);
         put_text(entry, "reason", reason);
         json_array_append_new(entries, entry);
-        TABLE_ADD(
-            r->candidates, info.tile, cost_text(relative_cost(r, &info), (char[CELL_BYTES]){0}),
-            FORMAT("%.0f%%", 100 * info.tile_efficiency), SIZE_TEXT(info.workspace_bytes), reason);
+        TABLE_ADD(r->candidates, info.tile,
+                  cost_text(relative_cost(r, &info), (char[CELL_BYTES]){0}),
+                  is_modelled(&info) ? FORMAT("%.0f%%", 100 * info.tile_efficiency) : "-",
+                  SIZE_TEXT(info.workspace_bytes), reason);
     }
     return EXIT_OK;
 }

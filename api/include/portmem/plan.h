@@ -41,7 +41,10 @@ enum {
     /* Compile nothing. The plan tells its figures, but cannot run. */
     PORTMEM_PLAN_DESCRIBE_ONLY = 1,
     /* Leave tuning records aside. */
-    PORTMEM_PLAN_UNTUNED = 2
+    PORTMEM_PLAN_UNTUNED = 2,
+    /* Make the vendor engine a candidate whatever the problem's size, to time it. A workspace limit
+     * or a budget of the caller's still keeps it out. */
+    PORTMEM_PLAN_WITH_VENDOR = 4
 };
 
 /* What put a candidate before the others, if not the planner's model. See tuning.h. */
