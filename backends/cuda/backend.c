@@ -10,6 +10,15 @@ static void stream_destroy(pm_device *device, pm_stream *stream) {
     PM_CUDA_RELEASE(device, cuStreamDestroy_v2, (CUstream)stream);
 }
 
+/* The pool orders a queue's work from whichever thread takes its memory next. */
+static portmem_status stream_check(pm_device *device, pm_stream *stream) {
+    if ((CUstream)stream == CU_STREAM_PER_THREAD) /* NOLINT(performance-no-int-to-ptr) */
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
+                       "cudaStreamPerThread is another stream on each thread, so it cannot be one "
+                       "queue: wrap a stream of your own, or NULL, which is ordered with it");
+    return PORTMEM_OK;
+}
+
 static bool stream_is_capturing(pm_device *device, pm_stream *stream) {
     if (pm_cuda_try_enter(device->native_context) != CUDA_SUCCESS)
         return false;
@@ -120,6 +129,7 @@ const pm_backend pm_cuda_backend = {
     .close = pm_cuda_close,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
+    .stream_check = stream_check,
     .stream_is_capturing = stream_is_capturing,
     .stream_finish = stream_finish,
     .stream_wait = stream_wait,

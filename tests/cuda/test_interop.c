@@ -115,6 +115,13 @@ Test(interop, runs_on_the_default_stream) {
     cr_assert_eq(count_wrong_outputs(NULL), 0);
 }
 
+Test(interop, refuses_the_stream_that_differs_by_thread) {
+    portmem_queue *refused;
+    CUstream per_thread = CU_STREAM_PER_THREAD; /* NOLINT(performance-no-int-to-ptr) */
+    FAILS(portmem_cuda_queue_wrap(context, per_thread, &refused), UNSUPPORTED, "each thread");
+    cr_assert_null(refused);
+}
+
 Test(interop, orders_its_own_queue_after_the_callers) {
     portmem_queue *own = portmem_context_queue(context);
     OK(portmem_queue_wait(own, queue));

@@ -22,7 +22,8 @@ PORTMEM_API portmem_status portmem_cuda_context_adopt(struct CUctx_st *native,
                                                       portmem_context **context);
 
 /* Puts portmem's work on the caller's stream, which belongs to the same CUDA context and must
- * outlive `queue`. NULL is the default stream. It makes no driver call.
+ * outlive `queue`. NULL is the legacy default stream. cudaStreamPerThread is refused, since it is
+ * another stream on each thread. It makes no driver call.
  *
  * While the stream records a graph, runs are recorded if they are given their workspace; calls that
  * allocate or wait fail with PORTMEM_ERROR_CAPTURING. The portmem context and the buffers must
