@@ -71,11 +71,15 @@ void portmem_queue_destroy(portmem_queue *queue) {
         pm_queue_release(queue);
 }
 
+static bool is_capturing(const portmem_queue *queue) {
+    pm_device *device = queue->context->device;
+    return device->backend->stream_is_capturing &&
+           device->backend->stream_is_capturing(device, queue->stream);
+}
+
 portmem_status pm_queue_check_can_wait(portmem_queue *queue) {
     PM_REQUIRE(queue);
-    pm_device *device = queue->context->device;
-    if (device->backend->stream_is_capturing &&
-        device->backend->stream_is_capturing(device, queue->stream))
+    if (is_capturing(queue))
         return PM_FAIL(PORTMEM_ERROR_CAPTURING,
                        "this call waits, but the stream records a graph: end the capture first");
     return PORTMEM_OK;
@@ -91,6 +95,9 @@ portmem_status portmem_queue_wait(portmem_queue *queue, portmem_queue *other) {
     PM_REQUIRE(other);
     if (queue->context != other->context)
         return PM_INVALID("the two queues belong to different contexts");
+    /* A stream that waits for a capturing one joins its graph. */
+    if (is_capturing(other))
+        pm_lane_expose(queue->lane);
     pm_device *device = queue->context->device;
     pm_event *event;
     PM_TRY(device->backend->event_record(device, other->stream, &event));

@@ -40,7 +40,7 @@ void pm_lane_close(pm_pool *pool, pm_lane *lane);
 /* Waits for the stream, and notes that what was freed on it is idle. */
 portmem_status pm_lane_finish(pm_pool *pool, pm_lane *lane);
 
-/* Notes that the program has the stream's handle, and so can capture a graph on it. */
+/* Notes that the stream may capture a graph: the program has its handle, or draws it into one. */
 void pm_lane_expose(pm_lane *lane);
 
 /* A handle for memory that stays the caller's. */

@@ -230,3 +230,19 @@ Test(interop, what_a_graph_cannot_hold_is_refused_and_the_graph_survives) {
     replay_on_new_data(graph);
     cr_assert_eq(value, 0, "the refused read is not in the graph");
 }
+
+/* A workspace from the pool would be given to others while the graph keeps its address. */
+Test(interop, a_queue_that_joins_a_capture_borrows_no_workspace) {
+    portmem_plan_info info;
+    portmem_plan *plan = plan_with_workspace(&info);
+    portmem_queue *own = portmem_context_queue(context);
+    CUgraph graph;
+    CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    OK(portmem_queue_wait(own, queue));
+    FAILS(portmem_conv_transpose_run(plan, own, &args), CAPTURING, "graph");
+    OK(convolve(own));
+    OK(portmem_queue_wait(queue, own));
+    CUDA(cuStreamEndCapture(stream, &graph));
+    portmem_plan_destroy(plan);
+    replay_on_new_data(graph);
+}
