@@ -60,7 +60,7 @@ static void describe_axes(pm_cpu_tiling *tiling) {
             .inverse = (i32)modular_inverse(shape->dilation / common, shape->stride / common),
         };
         p->axes[a].chunk_taps = p->axes[a].taps;
-        p->columns *= p->axes[a].phases;
+        p->columns = pm_saturating_mul(p->columns, p->axes[a].phases);
     }
 }
 
@@ -177,7 +177,7 @@ static void consider(search *s) {
     if (!lay_out(s))
         return;
     p->column_ranges = pm_ceil_div(p->columns, p->task_columns);
-    trial->tasks = count_tiles(p) * p->column_ranges;
+    trial->tasks = pm_saturating_mul(count_tiles(p), p->column_ranges);
     pm_cpu_weigh_tiling(trial, s->live_taps, s->cores);
     if (trial->cost < s->best->cost)
         *s->best = *trial;
@@ -188,7 +188,8 @@ static void consider_sharing(search *s) {
     cpu_conv_parameters *p = &s->trial.parameters;
     consider(s);
     int64_t tiles = pm_max(1, count_tiles(p)), columns = p->task_columns;
-    if (tiles * pm_ceil_div(p->columns, columns) >= (int64_t)s->cores * TASKS_PER_CORE * 2)
+    int64_t tasks = pm_saturating_mul(tiles, pm_ceil_div(p->columns, columns));
+    if (tasks >= (int64_t)s->cores * TASKS_PER_CORE * 2)
         return;
     int64_t ways = s->cores / pm_gcd(tiles, s->cores);
     for (int64_t more = ways; more <= ways * TASKS_PER_CORE; more *= TASKS_PER_CORE) {

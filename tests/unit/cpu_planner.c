@@ -78,6 +78,18 @@ static portmem_plan_info plan_on_cpu(const portmem_conv_transpose_desc *desc, ui
     return info;
 }
 
+/* Prepared weights are planned on a typical grid, whose phases can outnumber 2^63. */
+Test(cpu_planner, prepared_weights_take_the_largest_strides) {
+    int64_t most = (1 << 30) - 1;
+    portmem_conv_transpose_desc desc =
+        PORTMEM_CONV_TRANSPOSE_DESC(.spatial_rank = 3, .batch = 1, .in_channels = 2048,
+                                    .out_channels = 64, .input_size = {1, 1, 1},
+                                    .kernel_size = {2, 2, 2}, .stride = {most, most, most},
+                                    .weight_format = PORTMEM_WEIGHTS_PREPARED);
+    cr_expect_gt(plan_on_cpu(&desc, 32 << 10, 8, 2).blocks, 0);
+    cr_expect_gt(plan_on_cpu(&desc, 1 << 20, 16, 2).blocks, 0);
+}
+
 Test(cpu_planner, tiles_follow_the_device) {
     portmem_conv_transpose_desc desc =
         LAYER("1x128x8x270x480", 64, .kernel = 5, .stride = 2, .padding = 2, .output_padding = 1);
