@@ -124,6 +124,9 @@ static void say_cause(const pm_pool *pool, const portmem_pool_failure *failure,
     case PORTMEM_VERDICT_FRAGMENTATION:
         SAY("and %s of the budget of %s is unused, but not in one piece for this queue",
             PM_SIZE_TEXT(stats->budget_bytes - used), budget);
+        if (pool->pages)
+            SAY(". Memory is mapped in whole pages of %s",
+                PM_SIZE_TEXT(pool->device->backend->virtual_memory->page_bytes(pool->device)));
         break;
     default:
         SAY("which the budget of %s allows, but the driver refused it", budget);
@@ -141,7 +144,8 @@ static void say_holder(const portmem_pool_holder *holder) {
         SAY(", growing by %s per step", PM_SIZE_TEXT((uint64_t)holder->growth_bytes_per_step));
 }
 
-static void say_failure(const pm_pool *pool, const portmem_pool_failure *failure) {
+static void say_failure(const pm_pool *pool, const portmem_pool_failure *failure,
+                        uint64_t rounded_bytes) {
     portmem_pool_stats stats = pm_ledger_read(pool);
     bool has_tag = !pool->tags.untagged || failure->tag != pool->tags.untagged->name;
     const char *quote = has_tag ? "\"" : "";
@@ -149,6 +153,10 @@ static void say_failure(const pm_pool *pool, const portmem_pool_failure *failure
                  portmem_verdict_name(failure->verdict), quote,
                  has_tag ? SHORT_TAG(failure->tag) : "a buffer", quote,
                  PM_SIZE_TEXT(failure->request_bytes), failure->request_bytes);
+    /* Where the rounding alone tips it, the request would seem to fit. */
+    if (rounded_bytes > failure->request_bytes &&
+        rounded_bytes - failure->request_bytes >= failure->shortfall_bytes)
+        SAY("or %" PRIu64 " bytes once aligned, ", rounded_bytes);
     say_cause(pool, failure, &stats);
     SAY(".\nIt is %s short", PM_SIZE_TEXT(failure->shortfall_bytes));
     if (failure->largest_block_bytes > 0)
@@ -183,7 +191,7 @@ void pm_diagnose(pm_pool *pool, const pm_demand *demand, uint64_t request_bytes,
                  PORTMEM_FAILURE_HOLDERS);
     pm_recording_add(&pool->recording,
                      (pm_pool_event){.action = PM_ACTION_FAIL, .bytes = request_bytes, .tag = tag});
-    say_failure(pool, failure);
+    say_failure(pool, failure, demand->bytes);
 }
 
 void pm_report_live_buffers(pm_pool *pool) {

@@ -33,6 +33,18 @@ Test(verdicts, sizes_near_the_end_of_64_bits) {
     }
 }
 
+Test(verdicts, a_request_that_fails_by_its_rounding_says_so) {
+    FOR_EACH_FORM(form) {
+        portmem_context *context = model_open(form, 1000);
+        portmem_queue *queue = portmem_context_queue(context);
+        expect_verdict(queue, 1000, 0, PORTMEM_VERDICT_LARGER_THAN_BUDGET);
+        expect_message("(1000 bytes), or 1024 bytes once aligned, more than the whole budget");
+        expect_verdict(queue, 1001, 0, PORTMEM_VERDICT_LARGER_THAN_BUDGET);
+        expect_message("(1001 bytes), more than the whole budget");
+        model_close(context);
+    }
+}
+
 /* arrayfire-python#150 */
 Test(verdicts, larger_than_max_allocation) {
     FOR_EACH_FORM(form) {

@@ -208,6 +208,11 @@ def test_verdicts(tool, kind):
     assert verdict(holes, "--budget=4MiB") == "fragmentation"
 
 
+def test_a_budget_below_one_page_names_the_page(tool):
+    result = out_of_memory(tool, save_rows([(0, 1, 1000, "")]), "--pool=mapped", "--budget=1MiB")
+    assert "whole pages of 2.00 MiB" in result["error"]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_leak_is_named_with_its_growth_per_unit_of_time(tool, kind):
     rows = [(0, "", 100 * MIB, "weights")] + [(4 * i, "", 26214400, "kept") for i in range(50)]
