@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* A search scans with about this many events in all, in this range of replays. */
+/* A search scans with about this many events and driver calls in all, in this range of replays. */
 #define SCANNED_EVENTS 10000000
 #define FEWEST_SCANS 4
 #define MOST_SCANS 512
@@ -58,6 +58,7 @@ typedef struct search {
     player_settings settings;
     uint64_t failing, passing;    /* `passing` is 0 while none is known */
     uint64_t peak_reserved_bytes; /* under `passing` */
+    uint64_t driver_calls;        /* likewise */
 } search;
 
 static exit_status try_budget(search *s, uint64_t budget_bytes) {
@@ -67,8 +68,10 @@ static exit_status try_budget(search *s, uint64_t budget_bytes) {
     if (status == EXIT_OK)
         status = player_advance(&p, s->trace->event_count);
     portmem_pool_stats stats = PORTMEM_POOL_STATS();
-    if (status == EXIT_OK && portmem_pool_get_stats(p.context, &stats) == PORTMEM_OK)
+    if (status == EXIT_OK && portmem_pool_get_stats(p.context, &stats) == PORTMEM_OK) {
         s->peak_reserved_bytes = stats.peak_reserved_bytes;
+        s->driver_calls = stats.driver_calls;
+    }
     player_close(&p);
     *(status == EXIT_OK ? &s->passing : &s->failing) = budget_bytes;
     return status == EXIT_DOES_NOT_FIT ? EXIT_OK : status;
@@ -77,7 +80,7 @@ static exit_status try_budget(search *s, uint64_t budget_bytes) {
 /* The pool places blocks differently under each budget, so one may pass though a larger one fails.
  * Hence a scan from below, before the halving. */
 static exit_status scan(search *s) {
-    uint64_t scans = SCANNED_EVENTS / s->trace->event_count;
+    uint64_t scans = SCANNED_EVENTS / (s->trace->event_count + s->driver_calls);
     scans = scans < FEWEST_SCANS ? FEWEST_SCANS : scans > MOST_SCANS ? MOST_SCANS : scans;
     uint64_t step = (s->passing - s->failing) / scans + 1;
     while (s->passing - s->failing > step)
