@@ -107,7 +107,8 @@ static double lay_out_blocks(tiling *t) {
     cpu_gemm_parameters *p = &t->parameters;
     bool stages_a = !pm_gemm_is_a_along_k(g);
     int64_t staged_rows = stages_a ? CPU_GEMM_STAGED_STRIPS * t->block_rows : 0;
-    int64_t most = pm_min(MAX_DEPTH, panel_elements(t) / pm_max(g->tile_columns, 2 * staged_rows));
+    int64_t most =
+        pm_min(MAX_DEPTH, panel_elements(t) / pm_max(g->tile_columns, 2 * staged_rows + 1));
     int64_t chunks = pm_ceil_div(g->slice_depth, pm_max(1, most / t->lanes) * t->lanes);
     p->chunk_depth = (i32)pm_round_up(pm_ceil_div(g->slice_depth, chunks), t->lanes);
     bool keeps_totals = chunks > 1 && (has_long_sums(t) || is_shallow(t));
