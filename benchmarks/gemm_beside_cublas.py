@@ -44,7 +44,11 @@ def main() -> None:
             engine: attempt(partial(run_portmem, product, device, f"--engine={engine}"))
             for engine in ("simt", "vendor")
         }
-        if not options.emulated:
+        if options.emulated:
+            results = {
+                name: {k: r[k] for k in ("error", "tile") if k in r} for name, r in results.items()
+            }
+        else:
             on_device = {**product, "device": options.device}
             results["cublas"] = attempt(partial(run_peer, "cublas", on_device, python))
             cells = [r.get("error") or f"{r['seconds'] * 1e3:.3f}" for r in results.values()]
