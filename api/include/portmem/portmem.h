@@ -15,6 +15,7 @@
 #include <portmem/occupancy.h>
 #include <portmem/plan.h>
 #include <portmem/pool.h>
+#include <portmem/stream.h>
 #include <portmem/tuning.h>
 
 #endif
