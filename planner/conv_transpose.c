@@ -53,10 +53,7 @@ double pm_conv_multiply_adds(const conv_geometry *geometry) {
 
 portmem_status pm_plan_conv_transpose(const pm_conv_problem *problem, const pm_request *request,
                                       pm_candidates *candidates) {
-    const portmem_device_info *device = request->device;
-    portmem_engine engine = request->engine;
-    if (engine == PORTMEM_ENGINE_AUTO)
-        engine = device->kind == PORTMEM_DEVICE_CPU ? PORTMEM_ENGINE_CPU : PORTMEM_ENGINE_SIMT;
+    portmem_engine engine = pm_request_engine(request);
     candidates->count = 0;
     switch (engine) {
     case PORTMEM_ENGINE_CPU:
@@ -69,12 +66,5 @@ portmem_status pm_plan_conv_transpose(const pm_conv_problem *problem, const pm_r
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no transposed convolution",
                        portmem_engine_name(engine));
     }
-    if (candidates->count == 0)
-        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
-                       "no tile of the %s engine fits %s, with its %llu bytes of shared memory and "
-                       "%u threads in a block",
-                       portmem_engine_name(engine), device->name,
-                       (unsigned long long)device->shared_bytes_per_block,
-                       device->max_threads_per_block);
-    return PORTMEM_OK;
+    return pm_candidates_require(candidates, engine, request->device);
 }

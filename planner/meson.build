@@ -1,5 +1,7 @@
 library_sources += files(
   'builtin_devices.c',
+  'conv.c',
+  'conv_gradients.c',
   'conv_transpose.c',
   'cpu/conv_cost.c',
   'cpu/conv_tiling.c',

@@ -17,6 +17,24 @@ void pm_candidates_add(pm_candidates *candidates, const pm_schedule *schedule) {
     candidates->schedules[rank] = *schedule;
 }
 
+portmem_engine pm_request_engine(const pm_request *request) {
+    if (request->engine != PORTMEM_ENGINE_AUTO)
+        return request->engine;
+    return request->device->kind == PORTMEM_DEVICE_CPU ? PORTMEM_ENGINE_CPU : PORTMEM_ENGINE_SIMT;
+}
+
+portmem_status pm_candidates_require(const pm_candidates *candidates, portmem_engine engine,
+                                     const portmem_device_info *device) {
+    if (candidates->count == 0)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
+                       "no tile of the %s engine fits %s, with its %llu bytes of shared memory and "
+                       "%u threads in a block",
+                       portmem_engine_name(engine), device->name,
+                       (unsigned long long)device->shared_bytes_per_block,
+                       device->max_threads_per_block);
+    return PORTMEM_OK;
+}
+
 void pm_step_init(pm_step *step, const pm_program *program, const void *parameters,
                   uint32_t threads_per_block, int64_t blocks) {
     *step = (pm_step){

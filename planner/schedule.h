@@ -12,7 +12,7 @@
 #include <portmem/plan.h>
 #include <stdbool.h>
 
-#define PM_MAX_STEPS 3
+#define PM_MAX_STEPS 4
 #define PM_MAX_CANDIDATES 24
 
 /* A step names its operands by slot. Each operator numbers its own from PM_SLOT_FIRST_OPERAND. */
@@ -35,6 +35,7 @@ typedef struct pm_step {
     int64_t blocks;
     int64_t blocks_per_launch;
     int64_t blocks_per_report; /* if above 0, a run that reports progress launches no more */
+    uint32_t needed_slot;      /* if not 0, a run without this operand leaves the step out */
     pm_step_operand operands[PM_MAX_KERNEL_OPERANDS];
     int64_t parameters[PM_MAX_PARAMETER_BYTES / sizeof(int64_t)];
 } pm_step;
@@ -74,6 +75,13 @@ typedef struct pm_candidates {
 
 /* Puts a schedule in its rank. From a full list, the costliest drops out. */
 void pm_candidates_add(pm_candidates *candidates, const pm_schedule *schedule);
+
+/* The engine that was asked for, or else the one for the kind of device. */
+portmem_engine pm_request_engine(const pm_request *request);
+
+/* Fails if the engine found no candidate. */
+portmem_status pm_candidates_require(const pm_candidates *candidates, portmem_engine engine,
+                                     const portmem_device_info *device);
 
 /* Starts a step of `program`, with a copy of its parameters, as one launch with no defines. */
 void pm_step_init(pm_step *step, const pm_program *program, const void *parameters,

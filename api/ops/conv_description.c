@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Kernels index one axis, and the channels, in 32 bits, and may add two such values. */
 #define MAX_EXTENT (((int64_t)1 << 30) - 1)
@@ -84,7 +85,8 @@ static portmem_status check_choices(const portmem_conv_transpose_desc *desc) {
     return PORTMEM_OK;
 }
 
-static portmem_status read_axis(const portmem_conv_transpose_desc *desc, int i, conv_axis *axis) {
+static portmem_status size_transposed_output(const portmem_conv_transpose_desc *desc, int i,
+                                             int64_t *size) {
     if (desc->output_padding[i] >= pm_max(desc->stride[i], desc->dilation[i]))
         return PM_INVALID("output_padding[%d] is %" PRId64 ", but must be smaller than the stride "
                           "(%" PRId64 ") or the dilation (%" PRId64 ")",
@@ -100,6 +102,37 @@ static portmem_status read_axis(const portmem_conv_transpose_desc *desc, int i, 
         return PM_INVALID("the output's size along axis %d, with its padding, would be %" PRId64
                           ", above the limit of %" PRId64,
                           i, unpadded, MAX_EXTENT);
+    *size = output;
+    return PORTMEM_OK;
+}
+
+/* `size` comes as the caller gave it. */
+static portmem_status size_strided_output(const portmem_conv_transpose_desc *desc, int i,
+                                          int64_t *size) {
+    int64_t padded = desc->input_size[i] + desc->padding_begin[i] + desc->padding_end[i];
+    int64_t filter = (desc->kernel_size[i] - 1) * desc->dilation[i] + 1;
+    if (padded > MAX_EXTENT)
+        return PM_INVALID("the input's size along axis %d, with its padding, would be %" PRId64
+                          ", above the limit of %" PRId64,
+                          i, padded, MAX_EXTENT);
+    if (filter > padded)
+        return PM_INVALID("the output would be empty along axis %d: the kernel spans %" PRId64
+                          ", and the input with its padding %" PRId64,
+                          i, filter, padded);
+    int64_t most = (padded - filter) / desc->stride[i] + 1;
+    if (*size > most)
+        return PM_INVALID("output_size[%d] is %" PRId64 ", but only %" PRId64 " outputs fit", i,
+                          *size, most);
+    if (*size == 0)
+        *size = most;
+    return PORTMEM_OK;
+}
+
+static portmem_status read_axis(const portmem_conv_transpose_desc *desc, int i,
+                                const int64_t *strided_output_size, conv_axis *axis) {
+    int64_t output = strided_output_size ? strided_output_size[i] : 0;
+    PM_TRY(strided_output_size ? size_strided_output(desc, i, &output)
+                               : size_transposed_output(desc, i, &output));
     *axis = (conv_axis){
         .input = (i32)desc->input_size[i],
         .output = (i32)output,
@@ -158,9 +191,11 @@ static portmem_status read_views(const portmem_conv_transpose_desc *desc, pm_con
     pm_view tensor = {.rank = PM_MAX_VIEW_RANK, .element_bytes = sizeof(float)};
     layer->input = layer->weight = layer->output = tensor;
     layer->input.sizes[0] = layer->output.sizes[0] = desc->batch;
-    layer->input.sizes[1] = layer->weight.sizes[0] = desc->in_channels;
+    layer->input.sizes[1] = desc->in_channels;
     layer->output.sizes[1] = desc->out_channels;
-    layer->weight.sizes[1] = geometry->out_channels;
+    bool is_strided = layer->kind == PM_CONV_STRIDED;
+    layer->weight.sizes[0] = is_strided ? desc->out_channels : desc->in_channels;
+    layer->weight.sizes[1] = is_strided ? geometry->in_channels : geometry->out_channels;
     for (int a = 0; a < AXES; a++) {
         layer->input.sizes[2 + a] = geometry->axes[a].input;
         layer->weight.sizes[2 + a] = geometry->axes[a].taps;
@@ -173,7 +208,7 @@ static portmem_status read_views(const portmem_conv_transpose_desc *desc, pm_con
                         desc->spatial_rank, &layer->input));
     PM_TRY(read_strides("output", desc->output_layout, desc->output_strides_elements,
                         desc->spatial_rank, &layer->output));
-    if (desc->output_layout != PORTMEM_LAYOUT_STRIDED)
+    if (desc->output_layout != PORTMEM_LAYOUT_STRIDED || layer->kind == PM_CONV_GRADIENTS)
         return PORTMEM_OK;
     /* More elements than its span holds is proof too, where the bounded search gives up. */
     pm_view packed = layer->output;
@@ -198,18 +233,19 @@ static void copy_strides(pm_conv_layer *layer) {
     }
 }
 
-portmem_status pm_conv_layer_read(const portmem_conv_transpose_desc *desc, pm_conv_layer *layer) {
-    PM_REQUIRE(desc);
-    portmem_conv_transpose_desc given;
-    PM_TRY(PM_STRUCT_READ(&given, desc));
+/* Only a strided convolution has an `output_size`. */
+static portmem_status read_layer(portmem_conv_transpose_desc given, pm_conv_kind kind,
+                                 const int64_t *output_size, pm_conv_layer *layer) {
     int rank = given.spatial_rank;
     if (rank < 1 || rank > PORTMEM_MAX_SPATIAL_RANK)
         return PM_INVALID("spatial_rank is %d, but must be 1, 2 or 3", rank);
     fill_defaults(&given);
     PM_TRY(check_counts(&given));
     PM_TRY(check_choices(&given));
+    if (output_size)
+        PM_TRY(check_axes("output_size", output_size, rank, 0));
 
-    *layer = (pm_conv_layer){.problem.spatial_rank = rank};
+    *layer = (pm_conv_layer){.kind = kind, .problem.spatial_rank = rank};
     layer->problem.has_prepared_weights = given.weight_format == PORTMEM_WEIGHTS_PREPARED;
     layer->problem.has_channels_last_output = given.output_layout == PORTMEM_LAYOUT_CHANNELS_LAST;
     conv_geometry *geometry = &layer->problem.geometry;
@@ -222,8 +258,79 @@ portmem_status pm_conv_layer_read(const portmem_conv_transpose_desc *desc, pm_co
         geometry->axes[a] =
             (conv_axis){.input = 1, .output = 1, .taps = 1, .stride = 1, .dilation = 1};
     for (int i = 0; i < rank; i++)
-        PM_TRY(read_axis(&given, i, &geometry->axes[AXES - rank + i]));
+        PM_TRY(read_axis(&given, i, output_size, &geometry->axes[AXES - rank + i]));
     PM_TRY(read_views(&given, layer));
     copy_strides(layer);
     return PORTMEM_OK;
+}
+
+portmem_status pm_conv_layer_read(const portmem_conv_transpose_desc *desc, pm_conv_layer *layer) {
+    PM_REQUIRE(desc);
+    portmem_conv_transpose_desc given;
+    PM_TRY(PM_STRUCT_READ(&given, desc));
+    return read_layer(given, PM_CONV_TRANSPOSED, NULL, layer);
+}
+
+#define COPY_FIELD(to, field, from, source) memcpy(&(to).field, &(from).source, sizeof(to).field)
+
+/* The fields that a transposed convolution and a strided one have in common, in two parts. */
+#define COPY_LAYER(to, from)                                                                       \
+    COPY_FIELD(to, spatial_rank, from, spatial_rank);                                              \
+    COPY_FIELD(to, batch, from, batch);                                                            \
+    COPY_FIELD(to, groups, from, groups);                                                          \
+    COPY_FIELD(to, kernel_size, from, kernel_size);                                                \
+    COPY_FIELD(to, stride, from, stride);                                                          \
+    COPY_FIELD(to, dilation, from, dilation);                                                      \
+    COPY_FIELD(to, padding_begin, from, padding_begin);                                            \
+    COPY_FIELD(to, padding_end, from, padding_end);                                                \
+    COPY_FIELD(to, weight_type, from, weight_type);                                                \
+    COPY_FIELD(to, bias_type, from, bias_type)
+#define COPY_TENSOR(to, tensor, from, source)                                                      \
+    COPY_FIELD(to, tensor##put_strides_elements, from, source##put_strides_elements);              \
+    COPY_FIELD(to, tensor##put_layout, from, source##put_layout);                                  \
+    COPY_FIELD(to, tensor##put_type, from, source##put_type);                                      \
+    COPY_FIELD(to, tensor##_channels, from, source##_channels)
+
+portmem_status pm_conv_layer_read_strided(const portmem_conv_desc *desc, pm_conv_layer *layer) {
+    PM_REQUIRE(desc);
+    portmem_conv_desc given;
+    PM_TRY(PM_STRUCT_READ(&given, desc));
+    portmem_conv_transpose_desc common = {.activation = given.activation,
+                                          .weight_format = given.weight_format};
+    COPY_LAYER(common, given);
+    COPY_TENSOR(common, in, given, in);
+    COPY_TENSOR(common, out, given, out);
+    COPY_FIELD(common, input_size, given, input_size);
+    return read_layer(common, PM_CONV_STRIDED, given.output_size, layer);
+}
+
+portmem_status pm_conv_layer_read_gradients(const portmem_conv_transpose_desc *desc,
+                                            pm_conv_layer *layer) {
+    PM_REQUIRE(desc);
+    portmem_conv_transpose_desc given;
+    PM_TRY(PM_STRUCT_READ(&given, desc));
+    PM_TRY(read_layer(given, PM_CONV_GRADIENTS, NULL, layer));
+    if (given.activation != PORTMEM_ACTIVATION_NONE)
+        return PM_INVALID("activation is %d, but gradients are those of a layer without one: apply "
+                          "its derivative to the output's gradient first",
+                          given.activation);
+    layer->problem.has_prepared_weights = false;
+    return PORTMEM_OK;
+}
+
+portmem_status pm_conv_describe_input_gradient(const portmem_conv_transpose_desc *desc,
+                                               portmem_conv_desc *conv) {
+    pm_conv_layer layer;
+    portmem_conv_transpose_desc given;
+    PM_TRY(pm_conv_layer_read_gradients(desc, &layer));
+    PM_TRY(PM_STRUCT_READ(&given, desc));
+    portmem_conv_desc adjoint = PORTMEM_CONV_DESC();
+    COPY_LAYER(adjoint, given);
+    COPY_TENSOR(adjoint, in, given, out);
+    COPY_TENSOR(adjoint, out, given, in);
+    /* Output padding of a stride or more would make room for outputs that the input lacks. */
+    COPY_FIELD(adjoint, output_size, given, input_size);
+    for (int i = 0; i < given.spatial_rank; i++)
+        adjoint.input_size[i] = layer.problem.geometry.axes[AXES - given.spatial_rank + i].output;
+    return PM_STRUCT_WRITE(conv, &adjoint);
 }

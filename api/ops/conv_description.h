@@ -1,13 +1,20 @@
-/* Checks the description of a transposed convolution. */
+/* Checks the descriptions of convolutions, transposed or not. */
 #ifndef PM_API_OPS_CONV_DESCRIPTION_H
 #define PM_API_OPS_CONV_DESCRIPTION_H
 
 #include "api/views.h"
 #include "planner/conv_transpose.h"
 
-#include <portmem/conv_transpose.h>
+#include <portmem/conv.h>
+
+typedef enum pm_conv_kind {
+    PM_CONV_TRANSPOSED,
+    PM_CONV_STRIDED,
+    PM_CONV_GRADIENTS /* of a transposed one, whose output is then read */
+} pm_conv_kind;
 
 typedef struct pm_conv_layer {
+    pm_conv_kind kind;
     pm_conv_problem problem;
     pm_view input;
     pm_view weight; /* plain */
@@ -16,5 +23,12 @@ typedef struct pm_conv_layer {
 } pm_conv_layer;
 
 portmem_status pm_conv_layer_read(const portmem_conv_transpose_desc *desc, pm_conv_layer *layer);
+portmem_status pm_conv_layer_read_strided(const portmem_conv_desc *desc, pm_conv_layer *layer);
+portmem_status pm_conv_layer_read_gradients(const portmem_conv_transpose_desc *desc,
+                                            pm_conv_layer *layer);
+
+/* See portmem_conv_transpose_describe_input_gradient(). */
+portmem_status pm_conv_describe_input_gradient(const portmem_conv_transpose_desc *desc,
+                                               portmem_conv_desc *conv);
 
 #endif

@@ -1,68 +1,24 @@
 /* The public calls of the transposed convolution. */
-#include "api/context.h"
-#include "api/ops/conv_description.h"
-#include "api/ops/plan.h"
-#include "api/structs.h"
-#include "base/arithmetic.h"
-#include "planner/tuning.h"
-
-#include <inttypes.h>
-#include <stdio.h>
+#include "planner/conv_transpose.h"
+#include "api/ops/conv_calls.h"
 
 static portmem_status plan_layer(const void *layer, const pm_request *request,
                                  pm_candidates *candidates) {
     return pm_plan_conv_transpose(&((const pm_conv_layer *)layer)->problem, request, candidates);
 }
 
-/* The filter and the channels count exactly, and the extents to within a factor of two. */
-static void classify_layer(const void *problem, char name[PM_CLASS_BYTES]) {
-    const pm_conv_layer *layer = problem;
-    const conv_geometry *geometry = &layer->problem.geometry;
-    const conv_axis *d = &geometry->axes[AXIS_D], *h = &geometry->axes[AXIS_H],
-                    *w = &geometry->axes[AXIS_W];
-    int64_t positions = geometry->batch;
-    for (int a = 0; a < AXES; a++)
-        positions = pm_saturating_mul(positions, geometry->axes[a].input);
-    snprintf(name, PM_CLASS_BYTES,
-             "conv-transpose bytes=%d channels=%dx%dx%d kernel=%dx%dx%d stride=%dx%dx%d "
-             "dilation=%dx%dx%d layout=%s positions=%" PRId64 " width=%" PRId64,
-             (int)layer->input.element_bytes, geometry->groups, geometry->in_channels,
-             geometry->out_channels, d->taps, h->taps, w->taps, d->stride, h->stride, w->stride,
-             d->dilation, h->dilation, w->dilation,
-             layer->problem.has_channels_last_output ? "last" : "first",
-             pm_tuning_size_class(positions), pm_tuning_size_class(w->input));
-}
-
 static const pm_operator conv_transpose = {
     .name = "a transposed convolution",
     .problem_bytes = sizeof(pm_conv_layer),
     .plan = plan_layer,
-    .classify = classify_layer,
+    .classify = pm_conv_classify,
 };
-
-static uint64_t column_buffer_bytes(const pm_conv_layer *layer) {
-    const conv_geometry *geometry = &layer->problem.geometry;
-    int64_t bytes = geometry->out_channels * layer->output.element_bytes;
-    for (int a = 0; a < AXES; a++)
-        bytes = pm_saturating_mul(bytes, (int64_t)geometry->axes[a].input * geometry->axes[a].taps);
-    return bytes == INT64_MAX ? UINT64_MAX : (uint64_t)bytes;
-}
 
 portmem_status portmem_conv_transpose_get_sizes(const portmem_conv_transpose_desc *desc,
                                                 portmem_conv_transpose_sizes *sizes) {
     pm_conv_layer layer;
     PM_TRY(pm_conv_layer_read(desc, &layer));
-    portmem_conv_transpose_sizes found = {
-        .input_bytes = (uint64_t)pm_view_span_bytes(&layer.input),
-        .weight_bytes = (uint64_t)pm_view_span_bytes(&layer.weight),
-        .bias_bytes = (uint64_t)pm_view_span_bytes(&layer.bias),
-        .output_bytes = (uint64_t)pm_view_span_bytes(&layer.output),
-        .column_buffer_bytes = column_buffer_bytes(&layer),
-    };
-    int rank = layer.problem.spatial_rank;
-    for (int i = 0; i < rank; i++)
-        found.output_size[i] = layer.problem.geometry.axes[AXES - rank + i].output;
-    return PM_STRUCT_WRITE(sizes, &found);
+    return pm_conv_get_sizes(&layer, sizes);
 }
 
 portmem_status portmem_conv_transpose_plan(portmem_context *context,
@@ -76,66 +32,21 @@ portmem_status portmem_conv_transpose_plan(portmem_context *context,
     return pm_plan_create(context, &conv_transpose, &layer, options, plan);
 }
 
-static portmem_status run_layer(const portmem_plan *plan, portmem_queue *queue,
-                                const void *checked_args) {
-    const portmem_conv_transpose_args *args = checked_args;
-    const pm_conv_layer *layer = (const pm_conv_layer *)plan->problem;
-    portmem_context *context = plan->context;
-    pm_run run = {
-        .output_slot = PM_SLOT_CONV_OUTPUT,
-        .workspace = args->workspace,
-        .progress = args->progress,
-        .progress_user_data = args->progress_user_data,
-    };
-    pm_view weight = layer->problem.has_prepared_weights
-                         ? pm_scratch_view(plan->schedule.prepared_weight_bytes)
-                         : layer->weight;
-    PM_TRY(pm_operand_resolve(context, "input", args->input, layer->input,
-                              &run.operands[PM_SLOT_CONV_INPUT]));
-    PM_TRY(pm_operand_resolve(context, "weight", args->weight, weight,
-                              &run.operands[PM_SLOT_CONV_WEIGHT]));
-    if (args->bias.buffer)
-        PM_TRY(pm_operand_resolve(context, "bias", args->bias, layer->bias,
-                                  &run.operands[PM_SLOT_CONV_BIAS]));
-    PM_TRY(pm_operand_resolve(context, "output", args->output, layer->output,
-                              &run.operands[PM_SLOT_CONV_OUTPUT]));
-    return pm_plan_run(plan, queue, &run);
-}
-
 portmem_status portmem_conv_transpose_run(const portmem_plan *plan, portmem_queue *queue,
                                           const portmem_conv_transpose_args *args) {
-    PM_TRY(pm_plan_check(plan, &conv_transpose, queue));
-    PM_REQUIRE(args);
-    portmem_conv_transpose_args given;
-    PM_TRY(PM_STRUCT_READ(&given, args));
-    return run_layer(plan, queue, &given);
+    return pm_conv_run(&conv_transpose, plan, queue, args);
 }
 
 portmem_status portmem_conv_transpose_prepare_weights(const portmem_plan *plan,
                                                       portmem_queue *queue, portmem_operand plain,
                                                       portmem_operand prepared) {
-    PM_TRY(pm_plan_check(plan, &conv_transpose, queue));
-    const pm_conv_layer *layer = (const pm_conv_layer *)plan->problem;
-    if (!layer->problem.has_prepared_weights)
-        return PM_INVALID("the plan takes plain weights: describe the layer with "
-                          "weight_format = PORTMEM_WEIGHTS_PREPARED");
-    pm_run run = {.output_slot = PM_SLOT_CONV_WEIGHT};
-    PM_TRY(pm_operand_resolve(plan->context, "plain", plain, layer->weight,
-                              &run.operands[PM_SLOT_CONV_PLAIN_WEIGHT]));
-    PM_TRY(pm_operand_resolve(plan->context, "prepared", prepared,
-                              pm_scratch_view(plan->schedule.prepared_weight_bytes),
-                              &run.operands[PM_SLOT_CONV_WEIGHT]));
-    return pm_plan_prepare(plan, queue, &run);
+    return pm_conv_prepare_weights(&conv_transpose, plan, queue, plain, prepared);
 }
 
 portmem_status portmem_conv_transpose(portmem_queue *queue, const portmem_conv_transpose_desc *desc,
                                       const portmem_plan_options *options,
                                       const portmem_conv_transpose_args *args) {
-    PM_REQUIRE(args);
     pm_conv_layer layer;
-    portmem_conv_transpose_args given;
     PM_TRY(pm_conv_layer_read(desc, &layer));
-    PM_TRY(PM_STRUCT_READ(&given, args));
-    return pm_plan_and_run(queue, &conv_transpose, &layer, options, given.workspace, run_layer,
-                           &given);
+    return pm_conv_plan_and_run(&conv_transpose, queue, &layer, options, args);
 }

@@ -35,7 +35,8 @@ struct portmem_plan {
 typedef struct pm_run {
     pm_operand operands[PM_MAX_SLOTS];
     uint32_t output_slot;
-    uint32_t in_place_slot; /* if not 0, an input that is the output itself */
+    uint32_t second_output_slot; /* if not 0, another operand that is written */
+    uint32_t in_place_slot;      /* if not 0, an input that is the output itself */
     /* Values that only a run knows. They replace the start of each step's parameters. */
     const void *scalars;
     size_t scalar_bytes;

@@ -45,6 +45,8 @@ static portmem_status report_progress(portmem_queue *queue, const pm_run *run, d
 
 static portmem_status launch_step(portmem_queue *queue, const pm_step *step, pm_kernel *kernel,
                                   const pm_run *run, bool reports_progress) {
+    if (step->needed_slot && !run->operands[step->needed_slot].buffer)
+        return PORTMEM_OK;
     pm_device *device = queue->context->device;
     int64_t parameters[PM_COUNT(step->parameters)];
     memcpy(parameters, step->parameters, step->variant.program->parameter_bytes);
@@ -104,6 +106,8 @@ static void advise_on_workspace(const portmem_plan *plan, portmem_queue *queue) 
 
 portmem_status pm_plan_run(const portmem_plan *plan, portmem_queue *queue, pm_run *run) {
     PM_TRY(check_written_slot(queue->context, run, run->output_slot));
+    if (run->second_output_slot)
+        PM_TRY(check_written_slot(queue->context, run, run->second_output_slot));
     if (run->progress)
         PM_TRY(pm_queue_check_can_wait(queue));
     uint64_t bytes = plan->schedule.workspace_bytes;

@@ -8,10 +8,12 @@
 
 #include <portmem/buffer.h>
 #include <portmem/context.h>
+#include <portmem/conv.h>
 #include <portmem/conv_transpose.h>
 #include <portmem/core.h>
 #include <portmem/device.h>
 #include <portmem/gemm.h>
+#include <portmem/gradients.h>
 #include <portmem/occupancy.h>
 #include <portmem/plan.h>
 #include <portmem/pool.h>

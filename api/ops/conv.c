@@ -1,0 +1,47 @@
+/* The public calls of the strided convolution. */
+#include "planner/conv.h"
+#include "api/ops/conv_calls.h"
+
+static portmem_status plan_layer(const void *layer, const pm_request *request,
+                                 pm_candidates *candidates) {
+    return pm_plan_conv(&((const pm_conv_layer *)layer)->problem, request, candidates);
+}
+
+static const pm_operator conv = {
+    .name = "a strided convolution",
+    .problem_bytes = sizeof(pm_conv_layer),
+    .plan = plan_layer,
+    .classify = pm_conv_classify,
+};
+
+portmem_status portmem_conv_get_sizes(const portmem_conv_desc *desc, portmem_conv_sizes *sizes) {
+    pm_conv_layer layer;
+    PM_TRY(pm_conv_layer_read_strided(desc, &layer));
+    return pm_conv_get_sizes(&layer, sizes);
+}
+
+portmem_status portmem_conv_plan(portmem_context *context, const portmem_conv_desc *desc,
+                                 const portmem_plan_options *options, portmem_plan **plan) {
+    PM_REQUIRE(plan);
+    *plan = NULL;
+    pm_conv_layer layer;
+    PM_TRY(pm_conv_layer_read_strided(desc, &layer));
+    return pm_plan_create(context, &conv, &layer, options, plan);
+}
+
+portmem_status portmem_conv_run(const portmem_plan *plan, portmem_queue *queue,
+                                const portmem_conv_args *args) {
+    return pm_conv_run(&conv, plan, queue, args);
+}
+
+portmem_status portmem_conv_prepare_weights(const portmem_plan *plan, portmem_queue *queue,
+                                            portmem_operand plain, portmem_operand prepared) {
+    return pm_conv_prepare_weights(&conv, plan, queue, plain, prepared);
+}
+
+portmem_status portmem_conv(portmem_queue *queue, const portmem_conv_desc *desc,
+                            const portmem_plan_options *options, const portmem_conv_args *args) {
+    pm_conv_layer layer;
+    PM_TRY(pm_conv_layer_read_strided(desc, &layer));
+    return pm_conv_plan_and_run(&conv, queue, &layer, options, args);
+}

@@ -1,0 +1,14 @@
+#include "planner/conv_gradients.h"
+
+portmem_status pm_plan_conv_gradients(const pm_conv_problem *problem, const pm_request *request,
+                                      pm_candidates *candidates) {
+    portmem_engine engine = pm_request_engine(request);
+    candidates->count = 0;
+    (void)problem;
+    switch (engine) {
+    default:
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no gradients",
+                       portmem_engine_name(engine));
+    }
+    return pm_candidates_require(candidates, engine, request->device);
+}
