@@ -60,15 +60,17 @@ libportmem = library(
 )
 portmem_dep = declare_dependency(link_with: libportmem, include_directories: public_includes)
 meson.override_dependency('portmem', portmem_dep)
-import('pkgconfig').generate(
-  libportmem,
-  description: 'Memory-aware GPU kernels, with one API over CUDA and OpenCL',
-)
+subdir('packaging')
 
-jansson_dep = dependency('jansson', required: get_option('tools'))
-criterion_dep = dependency('criterion', required: get_option('tests'))
+# A subproject builds only the library, unless it is asked for more.
+wanted = {}
+foreach part : ['tools', 'examples', 'tests']
+  wanted += {part: get_option(part).disable_auto_if(meson.is_subproject())}
+endforeach
+jansson_dep = dependency('jansson', required: wanted['tools'])
+criterion_dep = dependency('criterion', required: wanted['tests'])
 have_tools = jansson_dep.found()
-have_examples = get_option('examples').allowed()
+have_examples = wanted['examples'].allowed()
 have_tests = criterion_dep.found()
 if have_tools
   subdir('tools')
@@ -82,8 +84,8 @@ if have_tests
 endif
 
 turned_off = 'turned off'
-tools_advice = get_option('tools').disabled() ? turned_off : 'needs Jansson (libjansson-dev)'
-tests_advice = get_option('tests').disabled() ? turned_off : 'need Criterion (libcriterion-dev)'
+tools_advice = wanted['tools'].disabled() ? turned_off : 'needs Jansson (libjansson-dev)'
+tests_advice = wanted['tests'].disabled() ? turned_off : 'need Criterion (libcriterion-dev)'
 summary(
   {
     'portmem command': have_tools ? true : [false, tools_advice],

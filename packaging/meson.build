@@ -1,0 +1,25 @@
+# How other builds find an installed portmem: see docs/installing.md.
+import('pkgconfig').generate(
+  libportmem,
+  description: 'Memory-aware GPU kernels, with one API over CUDA and OpenCL',
+)
+
+libdir_to_includedir = run_command(
+  python,
+  '-c', 'import os, sys; print(os.path.relpath(*sys.argv[1:]))',
+  get_option('prefix') / get_option('includedir'),
+  get_option('prefix') / get_option('libdir'),
+  check: true,
+).stdout().strip()
+foreach name : ['portmemConfig.cmake', 'portmemConfigVersion.cmake']
+  configure_file(
+    input: name + '.in',
+    output: name,
+    configuration: {
+      'HAVE_OPENCL': have_opencl.to_int(),
+      'LIBDIR_TO_INCLUDEDIR': libdir_to_includedir,
+      'VERSION': meson.project_version(),
+    },
+    install_dir: get_option('libdir') / 'cmake/portmem',
+  )
+endforeach
