@@ -17,6 +17,8 @@ die() {
 is_present() {
     case $1 in
     gcc) command -v cc ;;
+    groff-base) command -v groff ;;
+    abigail-tools) command -v abidiff ;;
     ninja-build) command -v ninja ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     ocl-icd-opencl-dev) pkg-config --exists OpenCL ;;
@@ -120,7 +122,7 @@ has_cuda_toolkit() {
 
 need_test_tools() {
     need_build_tools
-    need_packages libclblast-dev libcriterion-dev g++
+    need_packages libclblast-dev libcriterion-dev g++ groff-base
     need_python_packages numpy pytest
     # Cards before capability 7.5 take NVRTC 12.
     ! has_cuda_toolkit || need_python_packages nvidia-cuda-nvrtc-cu12==12.9.86

@@ -21,10 +21,10 @@ static exit_status map_stream(const char *path, FILE *stream, input_file *file) 
     return EXIT_OK;
 }
 
-static exit_status map_pipe(const char *path, FILE *pipe, input_file *file) {
+static exit_status map_pipe(const char *path, FILE *pipe, uint64_t most_bytes, input_file *file) {
     FILE *copy = tmpfile();
     exit_status status =
-        copy && copy_stream(pipe, copy)
+        copy && copy_stream(pipe, copy, most_bytes)
             ? map_stream(path, copy, file)
             : FAIL(EXIT_OTHER, "cannot copy %s to a temporary file: %s", path, strerror(errno));
     if (copy)
@@ -32,7 +32,7 @@ static exit_status map_pipe(const char *path, FILE *pipe, input_file *file) {
     return status;
 }
 
-exit_status input_file_open(const char *path, input_file *file) {
+static exit_status map_file(const char *path, uint64_t most_bytes, input_file *file) {
     *file = (input_file){0};
     struct stat kind;
     if (stat(path, &kind) != 0)
@@ -43,9 +43,25 @@ exit_status input_file_open(const char *path, input_file *file) {
     FILE *stream = fopen(path, "rbe");
     if (!stream)
         return BAD_INPUT("cannot open %s: %s", path, strerror(errno));
-    exit_status status = (S_ISREG(kind.st_mode) ? map_stream : map_pipe)(path, stream, file);
+    exit_status status = S_ISREG(kind.st_mode) ? map_stream(path, stream, file)
+                                               : map_pipe(path, stream, most_bytes, file);
     fclose(stream);
     return status;
+}
+
+exit_status input_file_open(const char *path, input_file *file) {
+    return map_file(path, UINT64_MAX, file);
+}
+
+exit_status input_file_open_within(const char *path, const char *kind, uint64_t most_bytes,
+                                   input_file *file) {
+    TRY(map_file(path, most_bytes, file));
+    if (file->size <= most_bytes)
+        return EXIT_OK;
+    input_file_close(file);
+    char limit[PORTMEM_SIZE_TEXT_BYTES];
+    return BAD_INPUT("%s is over %s, too large for %s", path,
+                     portmem_size_format(most_bytes, limit), kind);
 }
 
 void input_file_close(input_file *file) {

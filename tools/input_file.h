@@ -12,6 +12,11 @@ typedef struct input_file {
 /* A pipe is first copied to a temporary file. A device is refused, since it may never end. */
 exit_status input_file_open(const char *path, input_file *file);
 
+/* Refuses a file of over `most_bytes` unread, and a pipe once that much has come. `kind` says what
+ * the file should be. */
+exit_status input_file_open_within(const char *path, const char *kind, uint64_t most_bytes,
+                                   input_file *file);
+
 /* A zeroed file is allowed. */
 void input_file_close(input_file *file);
 

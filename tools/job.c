@@ -3,6 +3,7 @@
 #include "tools/printing.h"
 
 #include <math.h>
+#include <string.h>
 
 #define DEFAULT_BENCH_SECONDS 2.0
 #define DEFAULT_MOST_RUNS 20
@@ -119,6 +120,13 @@ exit_status job_bench(job *j, job_enqueue *enqueue, const void *operands, int64_
     return status;
 }
 
+void job_report_emulation(const portmem_device_info *device, json_t *result) {
+    bool is_emulated = strstr(device->name, "(emulated)") || strstr(device->name, "Oclgrind");
+    put_flag(result, "emulated", is_emulated);
+    if (is_emulated)
+        say("           these times are an emulator's, and say nothing of a real device\n");
+}
+
 exit_status job_report(const job *j, json_t *result) {
     portmem_device_info device = PORTMEM_DEVICE_INFO();
     portmem_plan_info plan = PORTMEM_PLAN_INFO();
@@ -142,6 +150,7 @@ exit_status job_report(const job *j, json_t *result) {
     say("engine     %s, tile %s\n", portmem_engine_name(plan.engine), plan.tile);
     say("time       %.3f %s, %.1f GFLOP/s\n", j->seconds < 1 ? j->seconds * 1e3 : j->seconds,
         j->seconds < 1 ? "ms" : "s", gflops);
+    job_report_emulation(&device, result);
     say("memory     tensors %s, workspace %s, peak reserved %s\n", SIZE_TEXT(j->tensor_bytes),
         SIZE_TEXT(plan.workspace_bytes), SIZE_TEXT(pool.peak_reserved_bytes));
     if (plan.has_outside_memory)

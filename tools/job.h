@@ -51,6 +51,9 @@ exit_status job_bench(job *j, job_enqueue *enqueue, const void *operands, int64_
 /* One more run, with no progress shown; it lowers `seconds` if it is faster. */
 exit_status job_time(job *j, job_enqueue *enqueue, const void *operands);
 
+/* Marks the times just printed, if the device is the test driver's or Oclgrind's. */
+void job_report_emulation(const portmem_device_info *device, json_t *result);
+
 /* The device, the engine, the time and the memory. */
 exit_status job_report(const job *j, json_t *result);
 

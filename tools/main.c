@@ -1,5 +1,6 @@
 /* The portmem command: finds the command, runs it, and reports how it ended. */
 #include "tools/command.h"
+#include "tools/help.h"
 #include "tools/printing.h"
 
 #include <errno.h>
@@ -14,29 +15,6 @@ static const command *const commands[] = {
     &replay_command,
 };
 
-static const char *full_name(const command *c) {
-    static char name[64];
-    snprintf(name, sizeof name, "%s%s%s%s%s", c->verb, c->subject ? " " : "",
-             c->subject ? c->subject : "", c->operand ? " " : "", c->operand ? c->operand : "");
-    return name;
-}
-
-static void print_overview(FILE *stream) {
-    fprintf(stream, "usage: portmem COMMAND [OPTION...]\n\n");
-    for (size_t i = 0; i < COUNT(commands); i++)
-        fprintf(stream, "  %-23s %s\n", full_name(commands[i]), commands[i]->summary);
-    fprintf(stream,
-            "\nEach command has --help. A SIZE is bytes, or has a unit: 8MiB, 1.5GiB, 2GB.\n"
-            "Exit status: 0 success, 2 bad usage or input, 3 it does not fit, 1 anything "
-            "else.\n");
-}
-
-static void print_help(const command *c) {
-    printf("usage: portmem %s [OPTION...]\n\n%s.\n\n", full_name(c), c->summary);
-    options_print_help(stdout, c->accepted);
-    printf("\nExample:\n  portmem %s\n", c->example);
-}
-
 static bool is_help(const char *word) {
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
 }
@@ -45,7 +23,7 @@ static exit_status run_command(const command *c, int argc, char **argv, json_t *
     options given;
     TRY(options_parse(argc, argv, c->accepted, &given));
     if (given.text[OPTION_HELP]) {
-        print_help(c);
+        help_print_command(c);
         return EXIT_OK;
     }
     if (given.operand && !c->operand)
@@ -57,12 +35,16 @@ static exit_status run_command(const command *c, int argc, char **argv, json_t *
 
 static exit_status dispatch(int argc, char **argv, json_t *result) {
     if (argc < 2) {
-        print_overview(stderr);
+        help_print_overview(stderr, commands, COUNT(commands));
         return BAD_INPUT("a command is missing");
     }
     if (strcmp(argv[1], "--version") == 0) {
         say("portmem %s\n", portmem_version());
         put_text(result, "version", portmem_version());
+        return EXIT_OK;
+    }
+    if (strcmp(argv[1], "--manual") == 0) {
+        help_print_manual(commands, COUNT(commands));
         return EXIT_OK;
     }
     bool knows_verb = false;
@@ -80,7 +62,7 @@ static exit_status dispatch(int argc, char **argv, json_t *result) {
         knows_verb = true;
     }
     if (is_help(argv[1]) || (knows_verb && argc > 2 && is_help(argv[2]))) {
-        print_overview(stdout);
+        help_print_overview(stdout, commands, COUNT(commands));
         return EXIT_OK;
     }
     return knows_verb ? EXIT_BAD_INPUT

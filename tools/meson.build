@@ -11,10 +11,10 @@ tool_sources = files(
   'gemm/operation.c',
   'gemm/product.c',
   'gemm/run.c',
+  'help.c',
   'html.c',
   'input_file.c',
   'job.c',
-  'main.c',
   'npy.c',
   'occupancy/advice.c',
   'occupancy/charts.c',
@@ -42,7 +42,21 @@ tool_sources = files(
   'report/page.c',
   'report/roofline.c',
   'table.c',
+  'text_file.c',
   'tune.c',
+)
+
+# All but main(), which the fuzzers link too.
+tool_deps = [portmem_dep, jansson_dep, math_dep]
+tool_dep = declare_dependency(
+  link_with: static_library(
+    'commands',
+    tool_sources,
+    dependencies: tool_deps,
+    include_directories: private_includes,
+  ),
+  dependencies: tool_deps,
+  include_directories: private_includes,
 )
 
 # It finds an installed libportmem from any prefix.
@@ -52,9 +66,18 @@ foreach _ : get_option('bindir').split('/')
 endforeach
 portmem_tool = executable(
   'portmem',
-  tool_sources,
-  dependencies: [portmem_dep, jansson_dep, math_dep],
-  include_directories: include_directories('..'),
+  'main.c',
+  dependencies: tool_dep,
   install: true,
   install_rpath: '$ORIGIN' / '/'.join(up_to_prefix) / get_option('libdir'),
 )
+
+if meson.can_run_host_binaries()
+  custom_target(
+    output: 'portmem.1',
+    command: [portmem_tool, '--manual'],
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man1',
+  )
+endif

@@ -23,7 +23,15 @@ const char *option_name(option_id id) {
     return table[id].name;
 }
 
-static bool is_accepted(const option_id *accepted, option_id id) {
+const char *option_value_name(option_id id) {
+    return table[id].value;
+}
+
+const char *option_help(option_id id) {
+    return table[id].help;
+}
+
+bool option_is_accepted(const option_id *accepted, option_id id) {
     for (; *accepted != OPTION_END; accepted++)
         if (*accepted == id)
             return true;
@@ -55,7 +63,7 @@ exit_status options_parse(int argc, char **argv, const option_id *accepted, opti
         if (code == ':')
             return BAD_INPUT("%s needs a value", argv[at]);
         option_id id = code == 'h' ? OPTION_HELP : (option_id)(code - FIRST_CODE);
-        if (code == '?' || !is_accepted(accepted, id) ||
+        if (code == '?' || !option_is_accepted(accepted, id) ||
             (code != 'h' && !is_spelled_out(argv[at], id)))
             return BAD_INPUT("this command has no option %s; see its --help", argv[at]);
         parsed->text[id] = optarg ? optarg : "";
@@ -63,17 +71,6 @@ exit_status options_parse(int argc, char **argv, const option_id *accepted, opti
     if (optind < argc && !parsed->operand)
         parsed->operand = argv[optind++];
     return optind < argc ? BAD_INPUT("unexpected argument \"%s\"", argv[optind]) : EXIT_OK;
-}
-
-void options_print_help(FILE *stream, const option_id *accepted) {
-    for (option_id id = OPTION_END + 1; id < OPTION_COUNT; id++) {
-        if (!is_accepted(accepted, id))
-            continue;
-        char usage[64];
-        snprintf(usage, sizeof usage, "--%s %s", table[id].name,
-                 table[id].value ? table[id].value : "");
-        fprintf(stream, "  %-23s %s\n", usage, table[id].help);
-    }
 }
 
 exit_status option_require(const options *given, option_id id) {

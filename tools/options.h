@@ -78,10 +78,13 @@ typedef struct options {
 
 /* `accepted` ends with OPTION_END, and need not list --json and --help. */
 exit_status options_parse(int argc, char **argv, const option_id *accepted, options *parsed);
-void options_print_help(FILE *stream, const option_id *accepted);
+bool option_is_accepted(const option_id *accepted, option_id id);
 
 /* Without its dashes. */
 const char *option_name(option_id id);
+/* NULL for a switch. */
+const char *option_value_name(option_id id);
+const char *option_help(option_id id);
 
 exit_status option_require(const options *given, option_id id);
 

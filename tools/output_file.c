@@ -134,9 +134,10 @@ exit_status output_file_map(output_file *file, size_t bytes) {
     return EXIT_OK;
 }
 
-bool copy_stream(FILE *from, FILE *to) {
+bool copy_stream(FILE *from, FILE *to, uint64_t most_bytes) {
     char piece[1 << 16];
-    for (size_t count; (count = fread(piece, 1, sizeof piece, from)) > 0;)
+    for (size_t count, done = 0;
+         done <= most_bytes && (count = fread(piece, 1, sizeof piece, from)) > 0; done += count)
         if (fwrite(piece, 1, count, to) != count)
             return false;
     return !ferror(from) && fflush(to) == 0;
@@ -147,7 +148,7 @@ static exit_status pour_out(output_file *file) {
     if (!destination)
         return cannot_write(file, errno);
     bool is_copied =
-        fseek(file->stream, 0, SEEK_SET) == 0 && copy_stream(file->stream, destination);
+        fseek(file->stream, 0, SEEK_SET) == 0 && copy_stream(file->stream, destination, UINT64_MAX);
     int code = errno;
     fclose(destination);
     return is_copied ? EXIT_OK : cannot_write(file, code);

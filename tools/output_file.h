@@ -31,7 +31,8 @@ exit_status output_file_commit(output_file *file);
 /* Discards what was not committed. A zeroed file is allowed. */
 void output_file_close(output_file *file);
 
-/* Copies the rest of one stream, and flushes. On failure errno says why. */
-bool copy_stream(FILE *from, FILE *to);
+/* Copies the rest of one stream, stopping soon after `most_bytes`, and flushes. On failure errno
+ * says why. */
+bool copy_stream(FILE *from, FILE *to, uint64_t most_bytes);
 
 #endif

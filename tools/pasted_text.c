@@ -1,14 +1,12 @@
 #include "tools/pasted_text.h"
 
-#include "tools/input_file.h"
+#include "tools/text_file.h"
 
 #include <ctype.h>
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_FILE_BYTES ((size_t)64 << 20)
-#define MOST_GROWTH 3 /* of a character, on its way to UTF-8 */
 
 /* No replacement is longer than what it replaces. */
 static const char *const replacements[][2] = {
@@ -18,29 +16,6 @@ static const char *const replacements[][2] = {
     {"\u200f", ""},   {"\u2060", ""},   {"\ufeff", ""},   {"\u2018", "'"},  {"\u2019", "'"},
     {"\u201c", "\""}, {"\u201d", "\""}, {"\u201e", "\""}, {"&quot;", "\""},
 };
-
-static bool convert(const char *encoding, input_file file, char *text, size_t *length) {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return false;
-    char *end = text;
-    size_t room = file.size * MOST_GROWTH;
-    bool is_whole = iconv(converter, &file.bytes, &file.size, &end, &room) != (size_t)-1;
-    iconv_close(converter);
-    *length = (size_t)(end - text);
-    return is_whole;
-}
-
-static bool decode(input_file file, char *text, size_t *length) {
-    const unsigned char *start = (const unsigned char *)file.bytes;
-    *length = 0;
-    if (file.size >= 2 && (start[1] == 0 || (start[0] == 0xff && start[1] == 0xfe)))
-        return convert("UTF-16LE", file, text, length);
-    if (file.size >= 2 && (start[0] == 0 || (start[0] == 0xfe && start[1] == 0xff)))
-        return convert("UTF-16BE", file, text, length);
-    return file.size == 0 || convert("UTF-8", file, text, length) ||
-           convert("WINDOWS-1252", file, text, length);
-}
 
 static bool replace_at(const char **from, char **to) {
     for (size_t i = 0; !isalnum((unsigned char)**from) && i < COUNT(replacements); i++) {
@@ -68,26 +43,10 @@ static void simplify(char *text, size_t length) {
 }
 
 exit_status pasted_text_read(const char *path, char **text) {
-    input_file file;
-    size_t length = 0;
-    exit_status status = input_file_open(path, &file);
-    *text = NULL;
-    if (status == EXIT_OK && file.size > MAX_FILE_BYTES)
-        status = BAD_INPUT("%s is over %zu MiB, too large for a program's output", path,
-                           MAX_FILE_BYTES >> 20);
-    if (status == EXIT_OK && !(*text = calloc(file.size * MOST_GROWTH + 1, 1)))
-        status = FAIL(EXIT_OTHER, "the host has no memory to read %s", path);
-    if (status == EXIT_OK && !decode(file, *text, &length))
-        status = BAD_INPUT("%s is not text", path);
-    input_file_close(&file);
-    if (status == EXIT_OK) {
-        (*text)[length] = '\0';
-        simplify(*text, length);
-    } else {
-        free(*text);
-        *text = NULL;
-    }
-    return status;
+    size_t length;
+    TRY(text_file_read(path, "a program's output", MAX_FILE_BYTES, text, &length));
+    simplify(*text, length);
+    return EXIT_OK;
 }
 
 bool take_words(const char **cursor, const char *words) {

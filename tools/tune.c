@@ -230,6 +230,7 @@ static exit_status hold_contest(const options *given, contest *c, json_t *result
     put_text(result, "device_name", device.name);
     say("%s\non %s, %s\n\n", c->summary.text, device.id, device.name);
     list_contenders(c, result);
+    job_report_emulation(&device, result);
     TRY(store(c, result));
     TRY(time_planning(c, result));
     for (uint32_t i = 0; i < c->count; i++)

@@ -64,6 +64,7 @@ def test_a_usable_gpu_is_taken_first():
     status, result, messages = bench({})
     assert (status, result["device"], result["engine"]) == (0, "cuda:0", "simt")
     assert result["device_name"].endswith("(emulated)")
+    assert result["emulated"] is True
     assert "passed over" not in messages
 
 

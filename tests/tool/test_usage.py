@@ -36,6 +36,7 @@ def test_bench_reports_and_checks(tool, layout):
     assert result["device"].startswith("opencl:")
     assert result["engine"] == "cpu"
     assert result["seconds"] > 0
+    assert result["emulated"] is False
     assert result["workspace_bytes"] == 0
     assert result["peak_reserved_bytes"] >= result["tensor_bytes"] == 4 * (120 + 192 + 3 + 360)
     assert 0 < result["relative_error"] < 1e-6

@@ -1,49 +1,20 @@
 #include "tools/replay/csv.h"
 
-#include "tools/input_file.h"
+#include "tools/text_file.h"
 
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_FILE_BYTES (UINT64_C(4) << 30)
 #define MOST_LINES_BEFORE_HEADER 100
 #define MAX_HEADER_BYTES 4096
 #define DIGITS "0123456789"
 
-/* `text` has room for three times the input, which no encoding here exceeds. */
-static bool convert(const char *encoding, const input_file *input, char *text, size_t *length) {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return false;
-    char *from = input->bytes, *to = text;
-    size_t left = input->size, room = 3 * input->size;
-    bool is_valid = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
-    iconv_close(converter);
-    *length = (size_t)(to - text);
-    return is_valid;
-}
-
-static bool decode(const input_file *input, char *text, size_t *length) {
-    const unsigned char *start = (const unsigned char *)input->bytes;
-    if (input->size >= 2 && ((start[0] == 0xff && start[1] == 0xfe) || start[1] == 0))
-        return convert("UTF-16LE", input, text, length);
-    if (input->size >= 2 && ((start[0] == 0xfe && start[1] == 0xff) || start[0] == 0))
-        return convert("UTF-16BE", input, text, length);
-    return convert("UTF-8", input, text, length) || convert("WINDOWS-1252", input, text, length);
-}
-
 exit_status csv_open(const char *path, csv_file *file) {
     *file = (csv_file){.path = path, .line = 1};
-    input_file input;
-    TRY(input_file_open(path, &input));
-    size_t length = 0;
-    file->text = malloc(3 * input.size + 1);
-    bool is_text = file->text && (input.size == 0 || decode(&input, file->text, &length));
-    input_file_close(&input);
-    if (!file->text)
-        return FAIL(EXIT_OTHER, "the host has no memory for %s", path);
-    file->text[length] = '\0';
-    if (!is_text || strlen(file->text) != length)
+    size_t length;
+    TRY(text_file_read(path, "a trace in CSV", MAX_FILE_BYTES, &file->text, &length));
+    if (strlen(file->text) != length)
         return BAD_INPUT("%s is not text: save it as CSV", path);
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     file->next = file->text + (strncmp(file->text, byte_order_mark, 3) == 0 ? 3 : 0);
