@@ -21,3 +21,17 @@
 #define MAKE_FLOAT4(x, y, z, w) convert_float4((float4)(x, y, z, w))
 
 #define READ_ONLY(pointer) (*(pointer))
+
+#define FLOAT_OF_BITS(bits) as_float(bits)
+#define BITS_OF_FLOAT(value) as_uint(value)
+
+/* These need no cl_khr_fp16. The second rounds to nearest even. */
+INLINE float f16_to_float(unsigned short bits) {
+    return vload_half(0, (const half *)&bits);
+}
+
+INLINE unsigned short float_to_f16(float value) {
+    unsigned short bits;
+    vstore_half_rte(value, 0, (half *)&bits);
+    return bits;
+}

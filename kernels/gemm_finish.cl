@@ -6,11 +6,11 @@ KERNEL(GEMM_FINISH_THREADS, 1)
 gemm_finish(OPERAND(sums), OPERAND(c), OPERAND(bias), OPERAND(d), i64 first_block,
             const gemm_finish_parameters p SHARED_MEMORY_ARGUMENT) {
     const gemm_geometry *g = &p.geometry;
-    i64 element = (first_block + BLOCK_INDEX) * GEMM_FINISH_THREADS + THREAD_INDEX;
-    if (first_block < 0 || element >= g->batch * g->m * g->n)
+    i64 output = (first_block + BLOCK_INDEX) * GEMM_FINISH_THREADS + THREAD_INDEX;
+    if (first_block < 0 || output >= g->batch * g->m * g->n)
         return;
-    i64 column = split_off(&element, g->n), row = split_off(&element, g->m);
-    gemm_corner at = {element, 0, row, column};
+    i64 column = split_off(&output, g->n), row = split_off(&output, g->m);
+    gemm_corner at = {output, 0, row, column};
     GLOBAL const real *sums =
         OPERAND_AS(const real, sums) + offset_in(p.sums, at.batch, at.row, at.column);
     real sum = 0;
@@ -18,5 +18,5 @@ gemm_finish(OPERAND(sums), OPERAND(c), OPERAND(bias), OPERAND(d), i64 first_bloc
     for (i32 slice = 0; slice < slices; slice++)
         sum += sums[slice * g->slice_stride];
     gemm_outputs outputs = AIM_OUTPUTS(g, at);
-    *outputs.d = activate(g, &outputs, 0, 0, add_c(g, &outputs, 0, 0, sum));
+    *outputs.d = narrow(activate(g, &outputs, 0, 0, add_c(g, &outputs, 0, 0, sum)));
 }

@@ -5,7 +5,7 @@
 #ifndef PM_KERNELS_GEMM_GEOMETRY_H
 #define PM_KERNELS_GEMM_GEOMETRY_H
 
-#include "kernels/real.h"
+#include "kernels/element.h"
 #include "kernels/types.h"
 
 /* The bytes of a float or of a double. A device need not know double. */

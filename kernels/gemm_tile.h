@@ -10,6 +10,17 @@
 
 #define GEMM_OPERANDS OPERAND(a), OPERAND(b), OPERAND(c), OPERAND(bias), OPERAND(d)
 
+/* What a kernel writes: D's elements, or with STORES_SUMS a slice's sums, not yet rounded. */
+#if STORES_SUMS
+typedef real gemm_result;
+#define TO_RESULT(value) (value)
+#define FROM_RESULT(value) (value)
+#else
+typedef element gemm_result;
+#define TO_RESULT(value) narrow(value)
+#define FROM_RESULT(value) widen(value)
+#endif
+
 /* Where a tile starts in the product. */
 typedef struct gemm_corner {
     i64 batch;
@@ -20,13 +31,14 @@ typedef struct gemm_corner {
 
 /* These point at a corner. C is absent if beta is 0. */
 typedef struct gemm_outputs {
-    GLOBAL const real *c;
-    GLOBAL const real *bias;
-    GLOBAL real *d;
+    GLOBAL const element *c;
+    GLOBAL const element *bias;
+    GLOBAL gemm_result *d;
 } gemm_outputs;
 
 /* A long sum reaches D in parts. The first starts from beta times C, later ones from D, and the
- * last adds the bias and activates. */
+ * last adds the bias and activates. In f16 and bf16 there is one part, so that D is rounded once.
+ */
 typedef struct gemm_part {
     bool is_first;
     bool is_last;
@@ -83,8 +95,8 @@ INLINE i64 b_corner_offset(const gemm_geometry *g, gemm_corner corner) {
     return offset_in(g->b, corner.batch, corner.slice * g->slice_depth, corner.column);
 }
 
-INLINE gemm_outputs aim_outputs(const gemm_geometry *g, gemm_corner at, GLOBAL const real *c,
-                                GLOBAL const real *bias, GLOBAL real *d) {
+INLINE gemm_outputs aim_outputs(const gemm_geometry *g, gemm_corner at, GLOBAL const element *c,
+                                GLOBAL const element *bias, GLOBAL gemm_result *d) {
     gemm_outputs outputs;
     outputs.c = c ? c + offset_in(g->c, at.batch, at.row, at.column) : c;
     outputs.bias = bias ? bias + offset_in(g->bias, 0, at.row, at.column) : bias;
@@ -94,13 +106,13 @@ INLINE gemm_outputs aim_outputs(const gemm_geometry *g, gemm_corner at, GLOBAL c
 
 /* For a kernel with GEMM_OPERANDS. */
 #define AIM_OUTPUTS(g, corner)                                                                     \
-    aim_outputs(g, corner, OPTIONAL_OPERAND_AS(const real, c),                                     \
-                OPTIONAL_OPERAND_AS(const real, bias), OPERAND_AS(real, d))
+    aim_outputs(g, corner, OPTIONAL_OPERAND_AS(const element, c),                                  \
+                OPTIONAL_OPERAND_AS(const element, bias), OPERAND_AS(gemm_result, d))
 
 INLINE real add_c(const gemm_geometry *g, const gemm_outputs *outputs, i32 row, i32 column,
                   real value) {
     if (outputs->c)
-        value += g->scalars.beta.value * outputs->c[offset_in(g->c, 0, row, column)];
+        value += g->scalars.beta.value * widen(outputs->c[offset_in(g->c, 0, row, column)]);
     return value;
 }
 
@@ -108,16 +120,16 @@ INLINE real add_c(const gemm_geometry *g, const gemm_outputs *outputs, i32 row, 
 INLINE real activate(const gemm_geometry *g, const gemm_outputs *outputs, i32 row, i32 column,
                      real value) {
     if (outputs->bias)
-        value += outputs->bias[offset_in(g->bias, 0, row, column)];
+        value += widen(outputs->bias[offset_in(g->bias, 0, row, column)]);
     return g->relu && value < 0 ? 0 : value;
 }
 
 INLINE void store_output(const gemm_geometry *g, const gemm_outputs *outputs, gemm_part part,
                          i32 row, i32 column, real sum) {
-    GLOBAL real *d = outputs->d + offset_in(g->d, 0, row, column);
+    GLOBAL gemm_result *d = outputs->d + offset_in(g->d, 0, row, column);
     real value = g->scalars.alpha.value * sum;
-    value = part.is_first ? add_c(g, outputs, row, column, value) : value + *d;
-    *d = part.is_last ? activate(g, outputs, row, column, value) : value;
+    value = part.is_first ? add_c(g, outputs, row, column, value) : value + FROM_RESULT(*d);
+    *d = TO_RESULT(part.is_last ? activate(g, outputs, row, column, value) : value);
 }
 
 #endif

@@ -17,6 +17,7 @@ enum {
 typedef struct pm_conv_problem {
     conv_geometry geometry;
     int spatial_rank;
+    portmem_dtype type;
     /* If set, the layout of the prepared weights must not depend on batch, extents, activation or
      * workspace limit. */
     bool has_prepared_weights;

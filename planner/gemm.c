@@ -1,6 +1,7 @@
 #include "planner/gemm.h"
 
 #include "base/arithmetic.h"
+#include "base/dtype.h"
 #include "kernels/gemm_catalogue.h"
 #include "planner/cpu/gemm.h"
 #include "planner/simt/gemm.h"
@@ -66,11 +67,13 @@ int64_t pm_gemm_blocks(const gemm_geometry *g) {
 
 uint64_t pm_gemm_slices_bytes(const pm_gemm_problem *problem) {
     const gemm_geometry *g = &problem->geometry;
-    return g->slices > 1 ? (uint64_t)(g->slices * g->slice_stride * problem->element_bytes) : 0;
+    int64_t slice_bytes = g->slice_stride * pm_dtype_sum_bytes(problem->type);
+    return g->slices > 1 ? (uint64_t)(g->slices * slice_bytes) : 0;
 }
 
 int64_t pm_gemm_most_slices(const pm_gemm_problem *problem, uint64_t workspace_bytes) {
-    uint64_t slice_bytes = (uint64_t)(slice_stride(&problem->geometry) * problem->element_bytes);
+    uint64_t slice_bytes =
+        (uint64_t)(slice_stride(&problem->geometry) * pm_dtype_sum_bytes(problem->type));
     if (slice_bytes == 0 || slice_bytes > INT32_MAX)
         return 1;
     return pm_max(1, pm_min(MAX_SLICES, (int64_t)(workspace_bytes / slice_bytes)));
@@ -82,7 +85,7 @@ void pm_gemm_add_finish_step(pm_schedule *schedule, const pm_gemm_problem *probl
     pm_step *step = &schedule->steps[schedule->step_count++];
     pm_step_init(step, &pm_gemm_finish_program, &parameters, GEMM_FINISH_THREADS,
                  pm_ceil_div(count_outputs(&problem->geometry), GEMM_FINISH_THREADS));
-    pm_step_define(step, "IS_F64", problem->element_bytes == sizeof(double));
+    pm_step_define(step, "STORAGE", problem->type);
     step->blocks_per_launch =
         schedule->engine == PORTMEM_ENGINE_CPU ? MAX_CPU_FINISH_BLOCKS : MAX_FINISH_BLOCKS;
     step->operands[0].slot = sums_slot;
@@ -104,7 +107,9 @@ pm_step *pm_gemm_start_schedule(pm_schedule *schedule, const pm_gemm_problem *pr
     schedule->main_step = schedule->step_count++;
     pm_step *step = &schedule->steps[schedule->main_step];
     pm_step_init(step, program, parameters, threads, pm_gemm_blocks(&g));
-    pm_step_define(step, "IS_F64", problem->element_bytes == sizeof(double));
+    pm_step_define(step, "STORAGE", problem->type);
+    if (is_sliced && pm_dtype_is_half(problem->type))
+        pm_step_define(step, "STORES_SUMS", 1);
     step->operands[0].slot = problem->is_swapped ? PM_SLOT_GEMM_B : PM_SLOT_GEMM_A;
     step->operands[1].slot = problem->is_swapped ? PM_SLOT_GEMM_A : PM_SLOT_GEMM_B;
     step->operands[2].slot = is_sliced ? PM_SLOT_GEMM_ABSENT : PM_SLOT_GEMM_C;
@@ -128,6 +133,8 @@ portmem_status pm_plan_gemm(const pm_gemm_problem *problem, const pm_request *re
     if (engine == PORTMEM_ENGINE_AUTO)
         engine = device->kind == PORTMEM_DEVICE_CPU ? PORTMEM_ENGINE_CPU : PORTMEM_ENGINE_SIMT;
     candidates->count = 0;
+    if (pm_dtype_is_half(problem->type) && engine == PORTMEM_ENGINE_SIMT)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the simt engine has no f16 or bf16");
     if (engine == PORTMEM_ENGINE_CPU)
         PM_TRY(pm_cpu_plan_gemm(problem, request, candidates));
     else if (engine == PORTMEM_ENGINE_SIMT)

@@ -17,8 +17,9 @@ enum {
 /* A checked description. Its geometry is not yet divided into tiles. */
 typedef struct pm_gemm_problem {
     gemm_geometry geometry;
-    int32_t element_bytes;
-    bool is_swapped; /* the geometry's A is the caller's B, and the other way round */
+    portmem_dtype type;
+    int32_t element_bytes; /* as stored */
+    bool is_swapped;       /* the geometry's A is the caller's B, and the other way round */
 } pm_gemm_problem;
 
 /* Gives at least one candidate of portmem's own engines, or fails. An empty D has no blocks. */

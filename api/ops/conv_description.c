@@ -1,5 +1,6 @@
 #include "api/ops/conv_description.h"
 
+#include "api/ops/types.h"
 #include "api/structs.h"
 #include "base/arithmetic.h"
 
@@ -62,20 +63,11 @@ static portmem_status check_counts(const portmem_conv_transpose_desc *desc) {
     return check_axes("output_padding", desc->output_padding, rank, 0);
 }
 
-static portmem_status check_type(const char *name, portmem_dtype type) {
-    if (type < PORTMEM_DTYPE_F32 || type > PORTMEM_DTYPE_BF16)
-        return PM_INVALID("%s is %d, which is no portmem_dtype", name, type);
-    if (type != PORTMEM_DTYPE_F32)
-        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
-                       "%s is not f32, the only type of the transposed convolution", name);
-    return PORTMEM_OK;
-}
-
 static portmem_status check_choices(const portmem_conv_transpose_desc *desc) {
-    PM_TRY(check_type("input_type", desc->input_type));
-    PM_TRY(check_type("weight_type", desc->weight_type));
-    PM_TRY(check_type("bias_type", desc->bias_type));
-    PM_TRY(check_type("output_type", desc->output_type));
+    PM_CHECK_TYPE(desc, input_type, input_type);
+    PM_CHECK_TYPE(desc, weight_type, input_type);
+    PM_CHECK_TYPE(desc, bias_type, input_type);
+    PM_CHECK_TYPE(desc, output_type, input_type);
     if (desc->activation != PORTMEM_ACTIVATION_NONE && desc->activation != PORTMEM_ACTIVATION_RELU)
         return PM_INVALID("activation is %d, which is no portmem_activation", desc->activation);
     if (desc->weight_format != PORTMEM_WEIGHTS_PLAIN &&
@@ -188,7 +180,7 @@ static portmem_status read_strides(const char *name, portmem_layout layout, cons
 
 static portmem_status read_views(const portmem_conv_transpose_desc *desc, pm_conv_layer *layer) {
     const conv_geometry *geometry = &layer->problem.geometry;
-    pm_view tensor = {.rank = PM_MAX_VIEW_RANK, .element_bytes = sizeof(float)};
+    pm_view tensor = {.rank = PM_MAX_VIEW_RANK, .element_bytes = pm_dtype_bytes(desc->input_type)};
     layer->input = layer->weight = layer->output = tensor;
     layer->input.sizes[0] = layer->output.sizes[0] = desc->batch;
     layer->input.sizes[1] = desc->in_channels;
@@ -201,7 +193,7 @@ static portmem_status read_views(const portmem_conv_transpose_desc *desc, pm_con
         layer->weight.sizes[2 + a] = geometry->axes[a].taps;
         layer->output.sizes[2 + a] = geometry->axes[a].output;
     }
-    layer->bias = pm_view_packed(desc->out_channels, sizeof(float));
+    layer->bias = pm_view_packed(desc->out_channels, tensor.element_bytes);
     pack_strides(&layer->weight, PORTMEM_LAYOUT_CHANNELS_FIRST);
     PM_TRY(check_span("weight", &layer->weight));
     PM_TRY(read_strides("input", desc->input_layout, desc->input_strides_elements,
@@ -246,6 +238,7 @@ static portmem_status read_layer(portmem_conv_transpose_desc given, pm_conv_kind
         PM_TRY(check_axes("output_size", output_size, rank, 0));
 
     *layer = (pm_conv_layer){.kind = kind, .problem.spatial_rank = rank};
+    layer->problem.type = given.input_type;
     layer->problem.has_prepared_weights = given.weight_format == PORTMEM_WEIGHTS_PREPARED;
     layer->problem.has_channels_last_output = given.output_layout == PORTMEM_LAYOUT_CHANNELS_LAST;
     conv_geometry *geometry = &layer->problem.geometry;

@@ -2,13 +2,16 @@
 #include "planner/conv_gradients.h"
 
 #include "api/ops/conv_calls.h"
+#include "api/ops/types.h"
 #include "api/structs.h"
 
 #include <portmem/gradients.h>
 
 static portmem_status plan_layer(const void *layer, const pm_request *request,
                                  pm_candidates *candidates) {
-    return pm_plan_conv_gradients(&((const pm_conv_layer *)layer)->problem, request, candidates);
+    const pm_conv_problem *problem = &((const pm_conv_layer *)layer)->problem;
+    PM_TRY(pm_check_device_has_type(request->device, problem->type));
+    return pm_plan_conv_gradients(problem, request, candidates);
 }
 
 static const pm_operator gradients = {

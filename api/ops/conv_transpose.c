@@ -1,10 +1,13 @@
 /* The public calls of the transposed convolution. */
 #include "planner/conv_transpose.h"
 #include "api/ops/conv_calls.h"
+#include "api/ops/types.h"
 
 static portmem_status plan_layer(const void *layer, const pm_request *request,
                                  pm_candidates *candidates) {
-    return pm_plan_conv_transpose(&((const pm_conv_layer *)layer)->problem, request, candidates);
+    const pm_conv_problem *problem = &((const pm_conv_layer *)layer)->problem;
+    PM_TRY(pm_check_device_has_type(request->device, problem->type));
+    return pm_plan_conv_transpose(problem, request, candidates);
 }
 
 static const pm_operator conv_transpose = {

@@ -2,6 +2,7 @@
 #include "api/context.h"
 #include "api/ops/gemm_vendor.h"
 #include "api/ops/plan.h"
+#include "api/ops/types.h"
 #include "api/structs.h"
 #include "planner/tuning.h"
 
@@ -19,9 +20,7 @@ typedef struct call {
 static portmem_status plan_product(const void *product, const pm_request *request,
                                    pm_candidates *candidates) {
     const pm_gemm_problem *problem = &((const pm_gemm_product *)product)->problem;
-    if (problem->element_bytes == sizeof(double) && !request->device->has_f64)
-        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the operands are f64, which %s lacks",
-                       request->device->name);
+    PM_TRY(pm_check_device_has_type(request->device, problem->type));
     candidates->count = 0;
     if (request->engine == PORTMEM_ENGINE_VENDOR)
         return pm_gemm_plan_vendor(product, request, candidates);

@@ -1,5 +1,6 @@
 #include "api/ops/gemm_description.h"
 
+#include "api/ops/types.h"
 #include "api/structs.h"
 #include "base/arithmetic.h"
 
@@ -42,16 +43,11 @@ static portmem_status check_choices(const portmem_gemm_desc *desc) {
     CHECK_RANGE(transpose_b, 1);
     CHECK_RANGE(bias_axis, PORTMEM_BIAS_PER_ROW);
     CHECK_RANGE(activation, PORTMEM_ACTIVATION_RELU);
-    CHECK_RANGE(a_type, PORTMEM_DTYPE_BF16);
-    CHECK_RANGE(b_type, PORTMEM_DTYPE_BF16);
-    CHECK_RANGE(c_type, PORTMEM_DTYPE_BF16);
-    CHECK_RANGE(bias_type, PORTMEM_DTYPE_BF16);
-    CHECK_RANGE(d_type, PORTMEM_DTYPE_BF16);
-    portmem_dtype type = desc->a_type;
-    if (type > PORTMEM_DTYPE_F64 || desc->b_type != type || desc->c_type != type ||
-        desc->bias_type != type || desc->d_type != type)
-        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
-                       "a_type, b_type, c_type, bias_type and d_type must be all f32 or all f64");
+    PM_CHECK_TYPE(desc, a_type, a_type);
+    PM_CHECK_TYPE(desc, b_type, a_type);
+    PM_CHECK_TYPE(desc, c_type, a_type);
+    PM_CHECK_TYPE(desc, bias_type, a_type);
+    PM_CHECK_TYPE(desc, d_type, a_type);
     return PORTMEM_OK;
 }
 
@@ -119,8 +115,9 @@ portmem_status pm_gemm_product_read(const portmem_gemm_desc *desc, pm_gemm_produ
     PM_TRY(check_sizes(&given));
     PM_TRY(check_choices(&given));
     bool is_per_row = given.bias_axis == PORTMEM_BIAS_PER_ROW;
-    int32_t element_bytes = given.d_type == PORTMEM_DTYPE_F64 ? sizeof(double) : sizeof(float);
+    int32_t element_bytes = pm_dtype_bytes(given.a_type);
     *product = (pm_gemm_product){
+        .problem.type = given.a_type,
         .problem.element_bytes = element_bytes,
         .problem.geometry = {.m = given.m,
                              .n = given.n,

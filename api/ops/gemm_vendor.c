@@ -42,6 +42,8 @@ portmem_status pm_gemm_plan_vendor(const pm_gemm_product *product, const pm_requ
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
                        "the vendor engine needs a real device, and %s is only described",
                        request->device->name);
+    if (product->problem.element_bytes == 2)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the vendor engine has no f16 or bf16");
     pm_gemm_problem problem = product->problem;
     gemm_geometry *g = &problem.geometry;
     g->slices = 1;

@@ -3,7 +3,7 @@
 #define PM_KERNELS_CPU_VECTOR_H
 
 #include "kernels/dialect.h"
-#include "kernels/real.h"
+#include "kernels/element.h"
 
 #define PASTE_NOW(a, b) a##b
 #define PASTE(a, b) PASTE_NOW(a, b)

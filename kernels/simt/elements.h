@@ -3,8 +3,7 @@
 #define PM_KERNELS_SIMT_ELEMENTS_H
 
 #include "kernels/dialect.h"
-
-typedef float element;
+#include "kernels/element.h"
 
 /* A quad is four neighbouring elements, moved by one instruction. */
 INLINE bool is_quad_aligned(GLOBAL const element *at) {

@@ -5,7 +5,7 @@
 #ifndef PM_KERNELS_SIMT_REGISTER_BLOCK_H
 #define PM_KERNELS_SIMT_REGISTER_BLOCK_H
 
-#include "kernels/real.h"
+#include "kernels/element.h"
 #include "kernels/simt/elements.h"
 
 #define BLOCK_SUMS (FOLD * ROWS * COLUMNS)

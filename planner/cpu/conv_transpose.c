@@ -236,6 +236,8 @@ portmem_status pm_cpu_plan_conv_transpose(const pm_conv_problem *problem, const 
     if (device->backend != PORTMEM_BACKEND_OPENCL || device->kind != PORTMEM_DEVICE_CPU)
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
                        "the cpu engine needs an OpenCL CPU device, which %s is not", device->name);
+    if (problem->type != PORTMEM_DTYPE_F32)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the cpu engine convolves only f32");
     pm_conv_problem split = *problem;
     split_width(&split);
     if (problem->has_prepared_weights) {

@@ -181,7 +181,7 @@ static void add_pack_step(pm_schedule *schedule, tiling *t) {
     pm_step *step = &schedule->steps[schedule->step_count++];
     t->parameters.geometry = t->problem.geometry;
     pm_step_init(step, &pm_cpu_gemm_pack_program, &t->parameters, 1, count_packed_chunks(t));
-    pm_step_define(step, "IS_F64", t->problem.element_bytes == sizeof(double));
+    pm_step_define(step, "STORAGE", t->problem.type);
     pm_step_define(step, "LANES", t->lanes);
     define_block(step, t, false);
     step->blocks_per_launch = MAX_LAUNCH_BLOCKS;

@@ -69,7 +69,7 @@ Test(conv_memory, a_workspace_that_is_too_small_or_misplaced_is_refused) {
     expect_refusal(portmem_conv_transpose_run(plan, test_queue(), &args),
                    PORTMEM_ERROR_INVALID_ARGUMENT, "workspace overlaps input");
     guarded_download(&t.output);
-    cr_expect(is_poison(t.output.host));
+    cr_expect(guarded_is_poison(&t.output, 0));
     conv_trial_destroy(&t);
     portmem_plan_destroy(plan);
 }
@@ -121,7 +121,7 @@ Test(conv_memory, prepared_weights_serve_every_batch_and_extent) {
             assert_ok(portmem_conv_transpose_prepare_weights(plan, test_queue(), args.weight,
                                                              prepared.operand));
         }
-        cr_assert_eq(floats, prepared.floats);
+        cr_assert_eq(floats, prepared.count);
         memcpy(t.reference.weight, weights, sizeof weights);
         args.weight = prepared.operand;
         assert_ok(portmem_conv_transpose_run(plan, test_queue(), &args));

@@ -48,14 +48,14 @@ static void check_case(const char *data, char *row) {
         read_axes(&cursor, columns[i]);
 
     conv_trial t = conv_trial_create(&desc, b.view.data != NULL, 1);
-    memcpy(t.reference.input, x.view.data, (size_t)t.input.floats * sizeof(float));
-    memcpy(t.reference.weight, w.view.data, (size_t)t.weight.floats * sizeof(float));
+    memcpy(t.reference.input, x.view.data, (size_t)t.input.count * sizeof(float));
+    memcpy(t.reference.weight, w.view.data, (size_t)t.weight.count * sizeof(float));
     if (b.view.data)
-        memcpy(t.reference.bias, b.view.data, (size_t)t.bias.floats * sizeof(float));
-    cr_assert_eq(y.view.shape[0] * y.view.strides_bytes[0], t.output.floats * 4, "%s", row);
+        memcpy(t.reference.bias, b.view.data, (size_t)t.bias.count * sizeof(float));
+    cr_assert_eq(y.view.shape[0] * y.view.strides_bytes[0], t.output.count * 4, "%s", row);
     t.expected = conv_reference_scatter(&t.reference);
-    assert_close((const float *)y.view.data, t.expected, t.output.floats, "the reference");
-    for (int64_t i = 0; i < t.output.floats; i++)
+    assert_close((const float *)y.view.data, t.expected, t.output.count, "the reference");
+    for (int64_t i = 0; i < t.output.count; i++)
         t.expected[i].value = ((const float *)y.view.data)[i];
 
     portmem_conv_transpose_args args = conv_trial_upload(&t);

@@ -54,8 +54,8 @@ Test(conv_operands, bad_ones_are_named_and_nothing_is_written) {
         portmem_conv_transpose_prepare_weights(plan, test_queue(), args.weight, args.output),
         invalid, "PORTMEM_WEIGHTS_PREPARED");
     guarded_download(&trial.output);
-    for (int64_t i = 0; i < trial.output.floats; i++)
-        cr_assert(is_poison(&trial.output.host[i]));
+    for (int64_t i = 0; i < trial.output.count; i++)
+        cr_assert(guarded_is_poison(&trial.output, i));
 
     assert_ok(portmem_conv_transpose_run(plan, test_queue(), &args));
     conv_trial_verify(&trial, "after refusals");

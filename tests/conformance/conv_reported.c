@@ -104,7 +104,7 @@ Test(conv_reported, a_run_repeats_bit_for_bit) {
     portmem_conv_transpose_desc desc = LAYER(by_scale(1, 0, 0) ? "1x8x2x3x10" : "1x32x32x32x10", 16,
                                              .kernel = 4, .stride = 2, .padding = 1);
     conv_trial t = conv_trial_create(&desc, true, 1);
-    size_t bytes = (size_t)t.output.floats * sizeof(float);
+    size_t bytes = (size_t)t.output.count * sizeof(float);
     char *first = test_calloc((int64_t)bytes, 1);
     plan_and_check(&t);
     memcpy(first, t.output.host, bytes);
@@ -124,7 +124,7 @@ Test(conv_reported, a_nan_reaches_only_its_own_outputs) {
         t.reference.input[9] = NAN; /* the end of a row */
         plan_and_check(&t);
         int64_t spoiled = 0;
-        for (int64_t i = 0; i < t.output.floats; i++)
+        for (int64_t i = 0; i < t.output.count; i++)
             spoiled += isnan(t.output.host[i]) != 0;
         cr_expect_eq(spoiled, 9 * out_channels);
         conv_trial_destroy(&t);
@@ -137,9 +137,9 @@ Test(conv_reported, a_long_sum_of_positive_terms_stays_accurate) {
     portmem_conv_transpose_desc desc = LAYER("1x1x3", 1, .kernel = 4, .stride = 2, .padding = 1);
     desc.in_channels = by_scale(3000, 500000, 500000);
     conv_trial t = conv_trial_create(&desc, false, 1);
-    for (int64_t i = 0; i < t.input.floats; i++)
+    for (int64_t i = 0; i < t.input.count; i++)
         t.reference.input[i] = fabsf(t.reference.input[i]);
-    for (int64_t i = 0; i < t.weight.floats; i++)
+    for (int64_t i = 0; i < t.weight.count; i++)
         t.reference.weight[i] = fabsf(t.reference.weight[i]);
     plan_and_check(&t);
     conv_trial_destroy(&t);

@@ -63,8 +63,8 @@ Test(gemm_memory, refusals_leave_d_untouched) {
     EXPECT_REFUSED(workspace = good.b, "workspace overlaps b");
 #undef EXPECT_REFUSED
     guarded_download(&t.d.memory);
-    for (int64_t i = 0; i < t.d.memory.floats; i++)
-        cr_expect(is_poison(&t.d.memory.host[i]));
+    for (int64_t i = 0; i < t.d.memory.count; i++)
+        cr_expect(guarded_is_poison(&t.d.memory, i));
     gemm_trial_run(&t, plan);
     portmem_plan_destroy(plan);
     gemm_trial_destroy(&t);

@@ -11,7 +11,6 @@ conformance = executable(
   'gemm_products.c',
   # The tool's reader of .npy files, which needs no Jansson.
   '../../tools/array.c',
-  '../../tools/dtype.c',
   '../../tools/failure.c',
   '../../tools/input_file.c',
   '../../tools/npy.c',

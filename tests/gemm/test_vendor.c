@@ -41,7 +41,7 @@ Test(vendor, random_in_f64) {
 
 static double largest_difference(const gemm_trial *one, const gemm_trial *other) {
     double largest = 0;
-    for (int64_t i = 0; i < one->d.memory.floats; i++) {
+    for (int64_t i = 0; i < one->d.memory.count; i++) {
         double difference = fabsf(one->d.memory.host[i] / other->d.memory.host[i] - 1);
         largest = isnan(difference) ? INFINITY : fmax(largest, difference);
     }

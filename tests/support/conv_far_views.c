@@ -67,7 +67,7 @@ void check_far_views_in_host(portmem_buffer buffer, char *memory) {
         copy_rows(memory, args.output, r->output_shape, desc.output_strides_elements, t.output.host,
                   false);
         t.expected = conv_reference_scatter(r);
-        assert_close(t.output.host, t.expected, t.output.floats, "a far view");
+        assert_close(t.output.host, t.expected, t.output.count, "a far view");
         conv_trial_destroy(&t);
     }
 }

@@ -6,8 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define TOLERANCE 1e-5
-
 int64_t elements_of(const int64_t shape[5]) {
     return shape[0] * shape[1] * shape[2] * shape[3] * shape[4];
 }
@@ -16,10 +14,10 @@ static int64_t volume_of(const int64_t shape[5]) {
     return shape[2] * shape[3] * shape[4];
 }
 
-static float *random_floats(rng *random, int64_t count) {
+static float *random_floats(rng *random, portmem_dtype type, int64_t count) {
     float *values = test_calloc(count, sizeof(float));
     for (int64_t i = 0; i < count; i++)
-        values[i] = rng_float(random);
+        values[i] = (float)round_to_type(type, rng_float(random));
     return values;
 }
 
@@ -33,6 +31,7 @@ conv_reference conv_reference_create(const portmem_conv_transpose_desc *desc, bo
         .stride = {1, 1, 1},
         .dilation = {1, 1, 1},
         .relu = desc->activation == PORTMEM_ACTIVATION_RELU,
+        .scale = desc->input_type == PORTMEM_DTYPE_F64 ? 1 + 0x1p-27 : 1,
     };
     for (int i = 0, a = 3 - desc->spatial_rank; a < 3; i++, a++) {
         r.stride[a] = desc->stride[i] ? desc->stride[i] : 1;
@@ -45,9 +44,9 @@ conv_reference conv_reference_create(const portmem_conv_transpose_desc *desc, bo
                                 desc->output_padding[i] - r.padding[a] - desc->padding_end[i];
     }
     rng random = {seed};
-    r.input = random_floats(&random, elements_of(r.input_shape));
-    r.weight = random_floats(&random, elements_of(r.weight_shape));
-    r.bias = has_bias ? random_floats(&random, desc->out_channels) : NULL;
+    r.input = random_floats(&random, desc->input_type, elements_of(r.input_shape));
+    r.weight = random_floats(&random, desc->input_type, elements_of(r.weight_shape));
+    r.bias = has_bias ? random_floats(&random, desc->input_type, desc->out_channels) : NULL;
     return r;
 }
 
@@ -74,14 +73,14 @@ static void add_terms(const conv_reference *r, int64_t sample, int64_t out_chann
         double x =
             r->input[(sample * r->input_shape[1] + c) * volume_of(r->input_shape) + position];
         double w = r->weight[(c * outs + out_channel % outs) * volume_of(r->weight_shape) + tap];
-        sum->value += x * w;
+        sum->value += x * r->scale * w * r->scale;
         sum->magnitude += fabs(x * w);
     }
 }
 
 static void finish(const conv_reference *r, int64_t index, exact_sum *sum) {
     double bias = r->bias ? r->bias[index / volume_of(r->output_shape) % r->output_shape[1]] : 0;
-    sum->value += bias;
+    sum->value += bias * r->scale;
     sum->magnitude += fabs(bias);
     if (r->relu && sum->value < 0)
         sum->value = 0;
@@ -135,20 +134,4 @@ exact_sum conv_reference_sample(const conv_reference *r, int64_t index) {
     }
     finish(r, index, &sum);
     return sum;
-}
-
-void assert_close(const float *actual, const exact_sum *expected, int64_t count, const char *what) {
-    double squared_error = 0, squared_norm = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (isnan(expected[i].value) && isnan(actual[i]))
-            continue;
-        double error = actual[i] - expected[i].value;
-        if (!(fabs(error) <= TOLERANCE * expected[i].magnitude))
-            cr_assert_fail("%s: output %ld of %ld is %.9g, not %.9g", what, i, count, actual[i],
-                           expected[i].value);
-        squared_error += error * error;
-        squared_norm += expected[i].value * expected[i].value;
-    }
-    cr_assert_leq(sqrt(squared_error), TOLERANCE * sqrt(squared_norm), "%s: relative L2 error %g",
-                  what, sqrt(squared_error / squared_norm));
 }

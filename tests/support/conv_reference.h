@@ -3,6 +3,8 @@
 #ifndef TESTS_SUPPORT_CONV_REFERENCE_H
 #define TESTS_SUPPORT_CONV_REFERENCE_H
 
+#include "tests/support/accuracy.h"
+
 #include <portmem/conv_transpose.h>
 #include <stdbool.h>
 
@@ -13,16 +15,12 @@ typedef struct conv_reference {
     int64_t stride[3], dilation[3], padding[3];
     bool relu;
     float *input, *weight, *bias; /* the bias may be NULL */
+    double scale; /* of every operand: for f64, one that gives them digits that a float lacks */
 } conv_reference;
-
-typedef struct exact_sum {
-    double value;
-    double magnitude; /* the sum of the terms' absolute values */
-} exact_sum;
 
 int64_t elements_of(const int64_t shape[5]);
 
-/* With seeded random operands, which a test may overwrite. */
+/* With seeded random operands of the layer's type, which a test may overwrite. */
 conv_reference conv_reference_create(const portmem_conv_transpose_desc *desc, bool has_bias,
                                      uint64_t seed);
 void conv_reference_destroy(conv_reference *r);
@@ -32,8 +30,5 @@ exact_sum *conv_reference_scatter(const conv_reference *r);
 
 /* One output, for layers too large for that. */
 exact_sum conv_reference_sample(const conv_reference *r, int64_t index);
-
-/* Asserts a relative L2 error of at most 1e-5, and no single element far off. */
-void assert_close(const float *actual, const exact_sum *expected, int64_t count, const char *what);
 
 #endif

@@ -23,6 +23,11 @@ portmem_conv_transpose_desc uniform_layer(const char *shape, int64_t out_channel
     return desc;
 }
 
+portmem_conv_transpose_desc in_type(portmem_conv_transpose_desc desc, portmem_dtype type) {
+    desc.input_type = desc.weight_type = desc.bias_type = desc.output_type = type;
+    return desc;
+}
+
 static portmem_layout random_layout(rng *random, int rank, int64_t batch, int64_t channels,
                                     const int64_t *sizes, int64_t *strides) {
     portmem_layout layout = (portmem_layout)rng_between(random, 0, 2);
@@ -85,8 +90,9 @@ static guarded create_view(const portmem_conv_transpose_desc *desc, bool is_outp
                            const int64_t shape[5], int64_t misalignment) {
     int64_t strides[5], count = elements_of(shape);
     conv_strides(desc, is_output, shape, strides);
-    return guarded_create(count ? offset_of_element(count - 1, shape, strides) + 1 : 0,
-                          misalignment);
+    return guarded_create_typed(desc->input_type,
+                                count ? offset_of_element(count - 1, shape, strides) + 1 : 0,
+                                misalignment);
 }
 
 conv_trial conv_trial_create(const portmem_conv_transpose_desc *desc, bool has_bias,
@@ -96,9 +102,11 @@ conv_trial conv_trial_create(const portmem_conv_transpose_desc *desc, bool has_b
     int64_t most = seed % 3 == 2 ? 3 : 0;
     t.input = create_view(desc, false, t.reference.input_shape, rng_between(&random, 0, most));
     t.output = create_view(desc, true, t.reference.output_shape, rng_between(&random, 0, most));
-    t.weight = guarded_create(elements_of(t.reference.weight_shape), rng_between(&random, 0, most));
+    t.weight = guarded_create_typed(desc->input_type, elements_of(t.reference.weight_shape),
+                                    rng_between(&random, 0, most));
     if (has_bias)
-        t.bias = guarded_create(desc->out_channels, rng_between(&random, 0, most));
+        t.bias = guarded_create_typed(desc->input_type, desc->out_channels,
+                                      rng_between(&random, 0, most));
     return t;
 }
 
@@ -116,16 +124,19 @@ portmem_conv_transpose_args conv_trial_upload(conv_trial *t) {
     int64_t strides[5];
     conv_strides(&t->desc, false, r->input_shape, strides);
     for (int64_t i = 0; i < elements_of(r->input_shape); i++)
-        t->input.host[offset_of_element(i, r->input_shape, strides)] = r->input[i];
+        guarded_set(&t->input, offset_of_element(i, r->input_shape, strides),
+                    r->input[i] * r->scale);
     guarded_upload(&t->input);
-    memcpy(t->weight.host, r->weight, (size_t)t->weight.floats * sizeof(float));
+    for (int64_t i = 0; i < t->weight.count; i++)
+        guarded_set(&t->weight, i, r->weight[i] * r->scale);
     guarded_upload(&t->weight);
     if (r->bias) {
-        memcpy(t->bias.host, r->bias, (size_t)t->bias.floats * sizeof(float));
+        for (int64_t i = 0; i < t->bias.count; i++)
+            guarded_set(&t->bias, i, r->bias[i] * r->scale);
         guarded_upload(&t->bias);
     }
-    for (int64_t i = 0; i < t->output.floats; i++)
-        t->output.host[i] = t->output.host[-1];
+    for (int64_t i = 0; i < t->output.count; i++)
+        guarded_poison(&t->output, i);
     guarded_upload(&t->output);
     return PORTMEM_CONV_TRANSPOSE_ARGS(.input = t->input.operand, .weight = t->weight.operand,
                                        .bias = t->bias.operand, .output = t->output.operand);
@@ -149,15 +160,16 @@ void conv_trial_verify(conv_trial *t, const char *what) {
     describe(t, what, description, sizeof description);
     conv_strides(&t->desc, true, shape, strides);
     guarded_download(&t->output);
-    float *actual = test_calloc(count, sizeof(float));
+    double *actual = test_calloc(count, sizeof *actual);
     for (int64_t i = 0; i < count; i++)
-        actual[i] = t->output.host[offset_of_element(i, shape, strides)];
+        actual[i] = guarded_get(&t->output, offset_of_element(i, shape, strides));
     if (!t->expected)
         t->expected = conv_reference_scatter(&t->reference);
-    assert_close(actual, t->expected, count, description);
+    t->error = assert_within(accuracy_of(t->desc.input_type, t->math), actual, t->expected, count,
+                             description);
     free(actual);
-    for (int64_t i = 0; i < t->output.floats; i++)
-        written += !is_poison(&t->output.host[i]);
+    for (int64_t i = 0; i < t->output.count; i++)
+        written += !guarded_is_poison(&t->output, i);
     cr_assert_eq(written, count, "%s: %ld elements were written, not %ld", description, written,
                  count);
 }
@@ -188,17 +200,23 @@ void check_layer(const portmem_conv_transpose_desc *desc, portmem_plan_options o
     if (options.workspace_policy == PORTMEM_WORKSPACE_LIMIT)
         cr_assert_leq(info_of(plan).workspace_bytes, options.workspace_limit_bytes);
     conv_trial t = conv_trial_create(desc, seed % 4 != 0, seed);
+    t.math = options.math;
     conv_trial_run(&t, plan);
     conv_trial_destroy(&t);
     portmem_plan_destroy(plan);
 }
 
 void check_every_candidate(const portmem_conv_transpose_desc *desc, uint64_t seed) {
-    portmem_plan_options options = test_plan_options();
+    check_every_candidate_under(desc, test_plan_options(), seed);
+}
+
+void check_every_candidate_under(const portmem_conv_transpose_desc *desc,
+                                 portmem_plan_options options, uint64_t seed) {
     portmem_plan *first;
     assert_ok(portmem_conv_transpose_plan(test_context(), desc, &options, &first));
     cr_assert_gt(portmem_plan_candidate_count(first), 0);
     conv_trial t = conv_trial_create(desc, true, seed);
+    t.math = options.math;
     for (uint32_t i = 0; i < portmem_plan_candidate_count(first); i++) {
         portmem_plan_info candidate = PORTMEM_PLAN_INFO();
         assert_ok(portmem_plan_get_candidate(first, i, &candidate));

@@ -11,6 +11,8 @@ typedef struct conv_trial {
     conv_reference reference;
     exact_sum *expected; /* computed at first use, unless the test has set it */
     guarded input, weight, bias, output;
+    uint32_t math; /* the permissions that the error may reflect */
+    double error;  /* relative L2, of the latest result */
 } conv_trial;
 
 /* The same value on each of a layer's axes. */
@@ -23,6 +25,8 @@ portmem_conv_transpose_desc uniform_layer(const char *shape, int64_t out_channel
                                           uniform_geometry geometry);
 #define LAYER(shape, out_channels, ...)                                                            \
     uniform_layer(shape, out_channels, (uniform_geometry){__VA_ARGS__})
+
+portmem_conv_transpose_desc in_type(portmem_conv_transpose_desc desc, portmem_dtype type);
 
 /* Gives the input and the output each a layout: packed, a slice, or a view with gaps. */
 void randomise_layouts(portmem_conv_transpose_desc *desc, rng *random);
@@ -49,5 +53,7 @@ void conv_trial_run(conv_trial *t, const portmem_plan *plan);
 void check_layer(const portmem_conv_transpose_desc *desc, portmem_plan_options options,
                  uint64_t seed);
 void check_every_candidate(const portmem_conv_transpose_desc *desc, uint64_t seed);
+void check_every_candidate_under(const portmem_conv_transpose_desc *desc,
+                                 portmem_plan_options options, uint64_t seed);
 
 #endif

@@ -1,5 +1,8 @@
 #include "tests/support/gemm_trial.h"
 
+#include "tests/support/accuracy.h"
+#include "tools/dtype.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -8,27 +11,17 @@
         for (int64_t i = 0; i < (matrix)->rows; i++)                                               \
             for (int64_t j = 0; j < (matrix)->columns; j++)
 
-static float *find_element(const gemm_matrix *matrix, int64_t batch, int64_t row, int64_t column) {
-    int64_t index =
-        batch * matrix->batch_stride + row * matrix->row_stride + column * matrix->column_stride;
-    return matrix->memory.host + index * (1 + matrix->is_f64);
+static int64_t index_of(const gemm_matrix *matrix, int64_t batch, int64_t row, int64_t column) {
+    return batch * matrix->batch_stride + row * matrix->row_stride + column * matrix->column_stride;
 }
 
 double gemm_matrix_get(const gemm_matrix *matrix, int64_t batch, int64_t row, int64_t column) {
-    const float *at = find_element(matrix, batch, row, column);
-    double value = *at;
-    if (matrix->is_f64)
-        memcpy(&value, at, sizeof value);
-    return value;
+    return guarded_get(&matrix->memory, index_of(matrix, batch, row, column));
 }
 
 void gemm_matrix_set(gemm_matrix *matrix, int64_t batch, int64_t row, int64_t column,
                      double value) {
-    float *at = find_element(matrix, batch, row, column);
-    if (matrix->is_f64)
-        memcpy(at, &value, sizeof value);
-    else
-        *at = (float)value;
+    guarded_set(&matrix->memory, index_of(matrix, batch, row, column), value);
 }
 
 static gemm_matrix create_matrix(const gemm_case *given, int64_t rows, int64_t columns,
@@ -36,14 +29,12 @@ static gemm_matrix create_matrix(const gemm_case *given, int64_t rows, int64_t c
                                  uint64_t bytes) {
     const portmem_gemm_desc *desc = &given->desc;
     bool has_rows = is_transposed == (desc->order == PORTMEM_COLUMN_MAJOR);
-    bool is_f64 = desc->d_type == PORTMEM_DTYPE_F64;
     leading = leading ? leading : has_rows ? columns : rows;
     if (desc->batching == PORTMEM_BATCHING_PACKED)
         batch_stride = leading * (has_rows ? rows : columns);
     return (gemm_matrix){
-        .memory =
-            guarded_create((int64_t)(bytes / sizeof(float)), given->misalignment * (1 + is_f64)),
-        .is_f64 = is_f64,
+        .memory = guarded_create_typed(desc->d_type, (int64_t)bytes / dtype_bytes(desc->d_type),
+                                       given->misalignment),
         .batch = desc->batching == PORTMEM_BATCHING_NONE ? 1 : desc->batch,
         .rows = rows,
         .columns = columns,
@@ -92,18 +83,17 @@ void gemm_trial_destroy(gemm_trial *t) {
     free(t->expected);
 }
 
-/* The element before an operand is always poison. */
 static void poison_elements(gemm_matrix *matrix) {
     EACH_ELEMENT(matrix) {
-        memcpy(find_element(matrix, p, i, j), matrix->memory.host - 2,
-               matrix->is_f64 ? sizeof(double) : sizeof(float));
+        guarded_poison(&matrix->memory, index_of(matrix, p, i, j));
     }
 }
 
 portmem_gemm_args gemm_trial_upload(gemm_trial *t) {
     poison_elements(&t->d);
     if (t->given.is_in_place)
-        memcpy(t->d.memory.host, t->c.memory.host, (size_t)t->d.memory.floats * sizeof(float));
+        memcpy(t->d.memory.bytes, t->c.memory.bytes,
+               (size_t)(t->d.memory.count * dtype_bytes(t->d.memory.type)));
     const gemm_matrix *matrices[] = {&t->a, &t->b, &t->c, &t->bias, &t->d};
     for (size_t i = 0; i < COUNT(matrices); i++)
         guarded_upload(&matrices[i]->memory);
@@ -114,11 +104,24 @@ portmem_gemm_args gemm_trial_upload(gemm_trial *t) {
                              .d = t->d.memory.operand);
 }
 
-static double expected_output(const gemm_trial *t, int64_t batch, int64_t row, int64_t column) {
+/* A and B unpacked, each with its terms side by side, since reading an element takes long. */
+static double *unpack(const gemm_matrix *matrix, bool by_columns) {
+    double *values = test_calloc(matrix->batch * matrix->rows * matrix->columns, sizeof *values);
+    EACH_ELEMENT(matrix) {
+        int64_t index = by_columns ? j * matrix->rows + i : i * matrix->columns + j;
+        values[p * matrix->rows * matrix->columns + index] = gemm_matrix_get(matrix, p, i, j);
+    }
+    return values;
+}
+
+static double expected_output(const gemm_trial *t, const double *a, const double *b, int64_t batch,
+                              int64_t row, int64_t column) {
     const gemm_case *given = &t->given;
+    a += (batch * given->desc.m + row) * given->desc.k;
+    b += (batch * given->desc.n + column) * given->desc.k;
     long double sum = 0;
     for (int64_t k = 0; k < given->desc.k && given->alpha != 0; k++)
-        sum += gemm_matrix_get(&t->a, batch, row, k) * gemm_matrix_get(&t->b, batch, k, column);
+        sum += a[k] * b[k];
     sum *= given->alpha;
     if (given->beta != 0)
         sum += given->beta * gemm_matrix_get(&t->c, batch, row, column);
@@ -130,14 +133,15 @@ static double expected_output(const gemm_trial *t, int64_t batch, int64_t row, i
 /* Each output's error counts against the size of a typical sum, since its own may cancel. */
 static void assert_outputs(const gemm_trial *t, const char *what) {
     const portmem_gemm_desc *desc = &t->given.desc;
-    double tolerance = t->d.is_f64 ? 1e-13 : 1e-5;
+    accuracy bounds = accuracy_of(desc->d_type, t->math);
     double typical =
         t->given.is_positive ? 0 : (1 + fabs(t->given.alpha) * sqrt((double)desc->k)) / 3;
     const double *expected = t->expected;
     EACH_ELEMENT(&t->d) {
         double actual = gemm_matrix_get(&t->d, p, i, j), wanted = *expected++;
-        if (isnan(wanted) ? !isnan(actual)
-                          : !(fabs(actual - wanted) <= tolerance * fmax(fabs(wanted), typical)))
+        double allowed = bounds.summing * fmax(fabs(wanted), typical) +
+                         bounds.rounding * fabs(wanted) + bounds.underflow;
+        if (isnan(wanted) ? !isnan(actual) : !(fabs(actual - wanted) <= allowed))
             cr_assert_fail("%s: output (%ld, %ld, %ld) of %ld x %ld x %ld is %.17g, not %.17g",
                            what, p, i, j, desc->m, desc->n, desc->k, actual, wanted);
     }
@@ -147,15 +151,18 @@ void gemm_trial_verify(gemm_trial *t, const char *what) {
     if (!t->expected) {
         double *next = t->expected =
             test_calloc(t->d.batch * t->d.rows * t->d.columns, sizeof(double));
+        double *a = unpack(&t->a, false), *b = unpack(&t->b, true);
         EACH_ELEMENT(&t->d) {
-            *next++ = expected_output(t, p, i, j);
+            *next++ = expected_output(t, a, b, p, i, j);
         }
+        free(a);
+        free(b);
     }
     guarded_download(&t->d.memory);
     assert_outputs(t, what);
     poison_elements(&t->d);
-    for (int64_t i = 0; i < t->d.memory.floats; i++)
-        if (!is_poison(&t->d.memory.host[i]))
+    for (int64_t i = 0; i < t->d.memory.count; i++)
+        if (!guarded_is_poison(&t->d.memory, i))
             cr_assert_fail("%s wrote between the outputs", what);
     guarded_download(&t->d.memory);
 }
@@ -181,6 +188,7 @@ static void plan_and_run(gemm_trial *t, const portmem_plan_options *options) {
     assert_ok(portmem_gemm_plan(test_context(), &t->given.desc, options, &plan));
     if (options->workspace_policy == PORTMEM_WORKSPACE_LIMIT)
         cr_assert_leq(info_of(plan).workspace_bytes, options->workspace_limit_bytes);
+    t->math = options->math;
     gemm_trial_run(t, plan);
     portmem_plan_destroy(plan);
 }

@@ -23,7 +23,6 @@ typedef struct gemm_case {
 
 typedef struct gemm_matrix {
     guarded memory;
-    bool is_f64;
     int64_t batch, rows, columns; /* after any transpose */
     int64_t batch_stride, row_stride, column_stride;
 } gemm_matrix;
@@ -32,6 +31,7 @@ typedef struct gemm_trial {
     gemm_case given;
     gemm_matrix a, b, c, bias, d;
     double *expected; /* computed at first use */
+    uint32_t math;    /* the permissions that the error may reflect */
 } gemm_trial;
 
 double gemm_matrix_get(const gemm_matrix *matrix, int64_t batch, int64_t row, int64_t column);

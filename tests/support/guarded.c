@@ -1,35 +1,54 @@
 #include "tests/support/guarded.h"
 
 #include "tests/support/fixture.h"
+#include "tools/dtype.h"
 
 #include <stdlib.h>
 
-#define GUARD_FLOATS 256
+#define GUARD_ELEMENTS 256
 
-static const uint32_t poison = 0x7fc0dead;
+/* A NaN in every type. */
+static const uint16_t poison[] = {0x7ffd, 0x7ffd, 0x7ffd, 0x7ffd};
 
-static int64_t floats_before(const guarded *g) {
-    return (int64_t)(g->operand.offset_bytes / sizeof(float));
+static char *find_element(const guarded *g, int64_t index) {
+    return g->bytes + index * dtype_bytes(g->type);
+}
+
+static int64_t elements_before(const guarded *g) {
+    return (int64_t)g->operand.offset_bytes / dtype_bytes(g->type);
 }
 
 static uint64_t whole_bytes(const guarded *g) {
-    return (uint64_t)(floats_before(g) + g->floats + GUARD_FLOATS) * sizeof(float);
+    return g->operand.offset_bytes + (uint64_t)((g->count + GUARD_ELEMENTS) * dtype_bytes(g->type));
 }
 
-bool is_poison(const float *value) {
-    uint32_t bits;
-    memcpy(&bits, value, sizeof bits);
-    return bits == poison;
+double guarded_get(const guarded *g, int64_t index) {
+    return dtype_load(g->type, find_element(g, index));
+}
+
+void guarded_set(guarded *g, int64_t index, double value) {
+    dtype_store(g->type, find_element(g, index), value);
+}
+
+void guarded_poison(guarded *g, int64_t index) {
+    memcpy(find_element(g, index), poison, (size_t)dtype_bytes(g->type));
+}
+
+bool guarded_is_poison(const guarded *g, int64_t index) {
+    return memcmp(find_element(g, index), poison, (size_t)dtype_bytes(g->type)) == 0;
 }
 
 guarded guarded_create(int64_t floats, int64_t misalignment) {
-    int64_t before = GUARD_FLOATS + misalignment, total = before + floats + GUARD_FLOATS;
-    float *whole = test_calloc(total, sizeof(float));
-    for (int64_t i = 0; i < total; i++)
-        memcpy(&whole[i], &poison, sizeof poison);
-    guarded g = {.operand.offset_bytes = (uint64_t)before * sizeof(float),
-                 .host = whole + before,
-                 .floats = floats};
+    return guarded_create_typed(PORTMEM_DTYPE_F32, floats, misalignment);
+}
+
+guarded guarded_create_typed(portmem_dtype type, int64_t count, int64_t misalignment) {
+    guarded g = {.count = count, .type = type};
+    g.operand.offset_bytes = (uint64_t)((GUARD_ELEMENTS + misalignment) * dtype_bytes(type));
+    uint16_t *whole = test_calloc((int64_t)whole_bytes(&g), 1);
+    for (uint64_t i = 0; i < whole_bytes(&g) / sizeof *whole; i++)
+        whole[i] = poison[0];
+    g.bytes = (char *)whole + g.operand.offset_bytes;
     /* Oclgrind knows what is initialised only in a cl_mem that the host writes from its start. */
     portmem_buffer_options options =
         PORTMEM_BUFFER_OPTIONS(.flags = PORTMEM_BUFFER_DEDICATED, .tag = "test");
@@ -41,24 +60,24 @@ guarded guarded_create(int64_t floats, int64_t misalignment) {
 
 void guarded_upload(const guarded *g) {
     assert_ok(portmem_buffer_write(test_queue(), (portmem_operand){g->operand.buffer, 0},
-                                   g->host - floats_before(g), whole_bytes(g)));
+                                   g->bytes - g->operand.offset_bytes, whole_bytes(g)));
 }
 
 void guarded_download(const guarded *g) {
-    assert_ok(portmem_buffer_read(test_queue(), g->host - floats_before(g),
+    assert_ok(portmem_buffer_read(test_queue(), g->bytes - g->operand.offset_bytes,
                                   (portmem_operand){g->operand.buffer, 0}, whole_bytes(g)));
-    for (int64_t i = -floats_before(g); i < g->floats + GUARD_FLOATS; i++) {
+    for (int64_t i = -elements_before(g); i < g->count + GUARD_ELEMENTS; i++) {
         if (i == 0)
-            i = g->floats;
-        if (!is_poison(&g->host[i]))
-            cr_assert_fail("a store went astray, to element %ld of %ld", i, g->floats);
+            i = g->count;
+        if (!guarded_is_poison(g, i))
+            cr_assert_fail("a store went astray, to element %ld of %ld", i, g->count);
     }
 }
 
 void guarded_destroy(guarded *g) {
-    if (!g->host)
+    if (!g->bytes)
         return;
     assert_ok(portmem_buffer_free(test_queue(), g->operand.buffer));
-    free(g->host - floats_before(g));
+    free(g->bytes - g->operand.offset_bytes);
     *g = (guarded){0};
 }

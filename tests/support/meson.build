@@ -1,6 +1,7 @@
 # It calls the public API, but leaves the choice of library to the test that links it.
 test_support = static_library(
   'test_support',
+  'accuracy.c',
   'conv_far_views.c',
   'conv_random.c',
   'conv_reference.c',
@@ -8,6 +9,7 @@ test_support = static_library(
   'fixture.c',
   'gemm_trial.c',
   'guarded.c',
+  '../../tools/dtype.c',
   dependencies: criterion_dep.partial_dependency(compile_args: true, includes: true),
   include_directories: private_includes,
 )

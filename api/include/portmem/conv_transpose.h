@@ -50,6 +50,7 @@ typedef struct portmem_conv_transpose_desc {
     int64_t output_strides_elements[2 + PORTMEM_MAX_SPATIAL_RANK];
     portmem_layout input_layout;
     portmem_layout output_layout;
+    /* All the same. f16 and bf16 are summed in f32, and rounded once, to nearest even. */
     portmem_dtype input_type;
     portmem_dtype weight_type;
     portmem_dtype bias_type;
@@ -58,6 +59,10 @@ typedef struct portmem_conv_transpose_desc {
     portmem_weight_format weight_format;
 } portmem_conv_transpose_desc;
 #define PORTMEM_CONV_TRANSPOSE_DESC(...) PORTMEM_STRUCT(portmem_conv_transpose_desc, __VA_ARGS__)
+
+/* Among a description's initialisers, gives every operand one type. */
+#define PORTMEM_CONV_TYPES(type)                                                                   \
+    .input_type = (type), .weight_type = (type), .bias_type = (type), .output_type = (type)
 
 /* What follows from a description, on any device. A view's bytes run from its first element to its
  * last. */

@@ -50,7 +50,7 @@ typedef struct portmem_gemm_desc {
     int64_t d_batch_stride_elements;
     portmem_batching batching;
     portmem_bias_axis bias_axis; /* one bias serves the whole batch */
-    /* All f32, or all f64. */
+    /* All the same. f16 and bf16 are summed in f32, and rounded once, to nearest even. */
     portmem_dtype a_type;
     portmem_dtype b_type;
     portmem_dtype c_type;
@@ -110,7 +110,7 @@ PORTMEM_API portmem_status portmem_gemm_plan(portmem_context *context,
                                              const portmem_plan_options *options,
                                              portmem_plan **plan);
 
-/* Enqueues the work, and compiles nothing. In f32, alpha and beta are rounded to f32 first. */
+/* Enqueues the work, and compiles nothing. But for f64, alpha and beta are rounded to f32 first. */
 PORTMEM_API portmem_status portmem_gemm_run(const portmem_plan *plan, portmem_queue *queue,
                                             double alpha, double beta,
                                             const portmem_gemm_args *args);

@@ -1,0 +1,54 @@
+/* The type that tensors are stored in, `element`, and the type that a kernel computes in, `real`.
+ * STORAGE is a portmem_dtype. The host sees both as float. */
+#ifndef PM_KERNELS_ELEMENT_H
+#define PM_KERNELS_ELEMENT_H
+
+#ifndef STORAGE
+#define STORAGE 0
+#endif
+
+#define IS_F64 (STORAGE == 1)
+#define IS_F16 (STORAGE == 2)
+#define IS_BF16 (STORAGE == 3)
+#define IS_HALF (IS_F16 || IS_BF16)
+
+#if IS_F64
+#ifdef __OPENCL_VERSION__
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#define REAL double
+#else
+#define REAL float
+#endif
+
+typedef REAL real;
+
+#if IS_HALF
+#include "kernels/dialect.h"
+
+/* A struct, so that a forgotten conversion does not compile. */
+typedef struct element {
+    unsigned short bits;
+} element;
+
+INLINE real widen(element value) {
+    return IS_F16 ? f16_to_float(value.bits) : FLOAT_OF_BITS((u32)value.bits << 16);
+}
+
+/* Rounds to nearest even. A NaN is set apart, since its carry could make it a number. */
+INLINE unsigned short float_to_bf16(float value) {
+    u32 bits = BITS_OF_FLOAT(value);
+    return (unsigned short)(value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+INLINE element narrow(real value) {
+    element rounded = {IS_F16 ? float_to_f16(value) : float_to_bf16(value)};
+    return rounded;
+}
+#else
+typedef real element;
+#define widen(value) (value)
+#define narrow(value) (value)
+#endif
+
+#endif
