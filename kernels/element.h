@@ -36,9 +36,11 @@ INLINE real widen(element value) {
 }
 
 /* Rounds to nearest even. A NaN is set apart, since its carry could make it a number. */
+#define ROUND_TO_BF16(value, bits)                                                                 \
+    ((value) != (value) ? 0x7fff : ((bits) + 0x7fff + ((bits) >> 16 & 1)) >> 16)
+
 INLINE unsigned short float_to_bf16(float value) {
-    u32 bits = BITS_OF_FLOAT(value);
-    return (unsigned short)(value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    return (unsigned short)ROUND_TO_BF16(value, BITS_OF_FLOAT(value));
 }
 
 INLINE element narrow(real value) {

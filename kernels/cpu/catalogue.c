@@ -33,7 +33,7 @@ int32_t pm_cpu_fit_slots(const pm_cpu_block *block) {
     int32_t slots = PM_CPU_MAX_BLOCK_SLOTS;
     /* One operand's values stay in registers while the other's pass through one. */
     while (slots > 0 && slots * columns + (slots < columns ? slots : columns) + 1 >
-                            pm_cpu_registers(block->lanes))
+                            pm_cpu_registers(pm_cpu_width(block)))
         slots--;
     return slots;
 }

@@ -2,6 +2,7 @@
 #ifndef PM_KERNELS_CPU_CATALOGUE_H
 #define PM_KERNELS_CPU_CATALOGUE_H
 
+#include "base/dtype.h"
 #include "kernels/cpu/conv_parameters.h"
 #include "kernels/kernel.h"
 
@@ -23,6 +24,7 @@ extern const pm_program pm_cpu_conv_pack_program;
 /* As in register_block.h. */
 typedef struct pm_cpu_block {
     int32_t lanes;
+    portmem_dtype type;
     bool along_channels;
     bool is_folded;
     int32_t slots;
@@ -36,6 +38,15 @@ int32_t pm_cpu_lanes(uint32_t native_width);
 
 /* The vector registers that a CPU of this width has. */
 int32_t pm_cpu_registers(int32_t lanes);
+
+static inline int64_t pm_cpu_real_bytes(const pm_cpu_block *block) {
+    return pm_dtype_sum_bytes(block->type);
+}
+
+/* The CPU's width, which counts floats whatever the block's type. */
+static inline int32_t pm_cpu_width(const pm_cpu_block *block) {
+    return block->lanes * pm_dtype_sum_bytes(block->type) / (int32_t)sizeof(float);
+}
 
 /* The most slots whose sums fit the registers beside the operands. 0 if not even one does. */
 int32_t pm_cpu_fit_slots(const pm_cpu_block *block);

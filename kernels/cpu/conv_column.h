@@ -97,8 +97,8 @@ INLINE i32 list_taps(const cpu_conv_parameters *p, const conv_tile *tile, const 
 #if PACKS_LOCALLY
 /* Packs the listed taps' weights into local memory. */
 INLINE void pack_column(const conv_geometry *g, const conv_chunk *chunk, i32 channels,
-                        GLOBAL const float *filters, SHARED const cpu_conv_tap *taps, i32 tap_count,
-                        SHARED float *panel) {
+                        GLOBAL const element *filters, SHARED const cpu_conv_tap *taps,
+                        i32 tap_count, SHARED real *panel) {
     NO_UNROLL
     for (i32 c = 0; c < chunk->channels; c++) {
         prefetch_filters(g, filters + (tap_count > 0 ? taps->weight_offset : 0));

@@ -14,15 +14,15 @@ INLINE i64 packed_panel_floats(const cpu_conv_parameters *p) {
            p->geometry.in_channels * PANEL_ROW_FLOATS;
 }
 
-INLINE GLOBAL const float *plain_filter(const conv_geometry *g, GLOBAL const float *weights,
-                                        i32 group, i32 in_channel, i32 out_channel) {
+INLINE GLOBAL const element *plain_filter(const conv_geometry *g, GLOBAL const element *weights,
+                                          i32 group, i32 in_channel, i32 out_channel) {
     i64 row = (i64)group * g->in_channels + in_channel;
     return weights + g->weight_first + (row * g->out_channels + out_channel) * g->filter_stride;
 }
 
 /* Input channels lie too far apart for the hardware to see the next one coming. */
-INLINE void prefetch_filters(const conv_geometry *g, GLOBAL const float *filters) {
-    GLOBAL const float *later = filters + PACK_PREFETCH_ROWS * g->out_channels * g->filter_stride;
+INLINE void prefetch_filters(const conv_geometry *g, GLOBAL const element *filters) {
+    GLOBAL const element *later = filters + PACK_PREFETCH_ROWS * g->out_channels * g->filter_stride;
     i64 step = max(g->filter_stride, (i64)CPU_CACHE_LINE_FLOATS);
     NO_UNROLL
     for (i64 i = 0; i < PANEL_CHANNELS * g->filter_stride; i += step)
@@ -31,13 +31,13 @@ INLINE void prefetch_filters(const conv_geometry *g, GLOBAL const float *filters
 
 /* One input channel's weights. Beyond `channels`, the last one repeats; its sums are never stored.
  */
-INLINE void pack_row(PANEL float *row, GLOBAL const float *filters, i64 filter_stride,
+INLINE void pack_row(PANEL real *row, GLOBAL const element *filters, i64 filter_stride,
                      i32 channels) {
     NO_UNROLL
     for (i32 c = 0; c < PANEL_CHANNELS; c++) {
         UNROLL
         for (int tap = 0; tap < FOLD_TAPS; tap++)
-            row[tap * PANEL_CHANNELS + c] = filters[tap];
+            row[tap * PANEL_CHANNELS + c] = widen(filters[tap]);
         filters += c + 1 < channels ? filter_stride : 0;
     }
 }

@@ -7,7 +7,7 @@
 #define STAGE_PREFETCH_CHANNELS 2
 
 /* Copies a matrix with any strides into rows that lie `to_pitch` apart. */
-INLINE void gather_matrix(SHARED float *to, i32 to_pitch, GLOBAL const float *from, i64 row_stride,
+INLINE void gather_matrix(SHARED real *to, i32 to_pitch, GLOBAL const element *from, i64 row_stride,
                           i64 column_stride, i32 rows, i32 columns) {
     if (column_stride == 1) {
         NO_UNROLL
@@ -27,13 +27,13 @@ INLINE void gather_matrix(SHARED float *to, i32 to_pitch, GLOBAL const float *fr
     for (i32 r = quad_columns == columns ? quad_rows : 0; r < rows; r++) {
         NO_UNROLL
         for (i32 c = r < quad_rows ? quad_columns : 0; c < columns; c++)
-            to[r * to_pitch + c] = from[r * row_stride + c * column_stride];
+            to[r * to_pitch + c] = widen(from[r * row_stride + c * column_stride]);
     }
 }
 
 /* One row of `width` positions, of several channels. */
-INLINE void copy_row(const conv_geometry *g, const conv_tile *tile, SHARED float *to,
-                     GLOBAL const float *from, i32 channels, i32 width) {
+INLINE void copy_row(const conv_geometry *g, const conv_tile *tile, SHARED real *to,
+                     GLOBAL const element *from, i32 channels, i32 width) {
     i64 width_stride = g->axes[AXIS_W].input_stride, channel_stride = g->input_channel_stride;
     if (ALONG_CHANNELS) {
         gather_matrix(to, BUNDLE_CHANNELS, from, width_stride, channel_stride, width, channels);
@@ -45,14 +45,14 @@ INLINE void copy_row(const conv_geometry *g, const conv_tile *tile, SHARED float
     gather_matrix(to, tile->bundle_pitch, from, channel_stride, width_stride, channels, width);
 }
 
-INLINE void copy_box(const conv_geometry *g, const conv_tile *tile, SHARED float *to,
-                     GLOBAL const float *from, const i32 *count, i32 channels) {
+INLINE void copy_box(const conv_geometry *g, const conv_tile *tile, SHARED real *to,
+                     GLOBAL const element *from, const i32 *count, i32 channels) {
     NO_UNROLL
     for (i32 n = 0; n < tile->samples; n++) {
         NO_UNROLL
         for (i32 d = 0; d < count[AXIS_D]; d++) {
             i32 row = n * tile->sample_pitch + d * tile->pitch[AXIS_D];
-            GLOBAL const float *source =
+            GLOBAL const element *source =
                 from + n * g->input_batch_stride + d * g->axes[AXIS_D].input_stride;
             NO_UNROLL
             for (i32 h = 0; h < count[AXIS_H]; h++) {
@@ -65,7 +65,7 @@ INLINE void copy_box(const conv_geometry *g, const conv_tile *tile, SHARED float
 }
 
 INLINE void stage_input(const conv_geometry *g, const conv_tile *tile, const conv_chunk *chunk,
-                        GLOBAL const float *input, SHARED float *staged) {
+                        GLOBAL const element *input, SHARED real *staged) {
     i64 channel = (i64)tile->group * g->in_channels + chunk->first_channel;
     i64 from = tile->first_sample * g->input_batch_stride + channel * g->input_channel_stride;
     i32 to = 0, count[AXES];
@@ -93,7 +93,7 @@ INLINE void stage_input(const conv_geometry *g, const conv_tile *tile, const con
     NO_UNROLL
     for (i32 c = 0; c < chunk->channels; c += together) {
         i32 channels = min(together, chunk->channels - c);
-        SHARED float *bundles = staged + c / BUNDLE_CHANNELS * tile->bundle_pitch;
+        SHARED real *bundles = staged + c / BUNDLE_CHANNELS * tile->bundle_pitch;
         NO_UNROLL
         for (i32 bundle = 0; bundle * BUNDLE_CHANNELS < channels; bundle++) {
             NO_UNROLL

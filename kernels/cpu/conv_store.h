@@ -5,25 +5,26 @@
 #include "kernels/cpu/conv_column.h"
 
 typedef struct conv_destination {
-    GLOBAL float *output; /* at the column's first channel and its phase */
-    float bias[PANEL_CHANNELS];
-    float floor; /* 0 for ReLU */
+    GLOBAL element *output; /* at the column's first channel and its phase */
+    real bias[PANEL_CHANNELS];
+    real floor; /* 0 for ReLU */
 } conv_destination;
 
-INLINE void aim_destination(const conv_geometry *g, const conv_column *column, GLOBAL float *output,
-                            GLOBAL const float *bias, conv_destination *to) {
+INLINE void aim_destination(const conv_geometry *g, const conv_column *column,
+                            GLOBAL element *output, GLOBAL const element *bias,
+                            conv_destination *to) {
     to->output = output + column->first_channel * g->output_channel_stride;
     UNROLL
     for (int a = 0; a < AXES; a++)
         to->output += column->phase[a] * g->axes[a].output_stride;
     NO_UNROLL
     for (i32 c = 0; c < PANEL_CHANNELS; c++)
-        to->bias[c] = bias && c < column->channels ? bias[column->first_channel + c] : 0;
+        to->bias[c] = bias && c < column->channels ? widen(bias[column->first_channel + c]) : 0;
     to->floor = g->relu ? 0 : -INFINITY;
 }
 
 /* Not fmax(), which would hide a NaN. */
-INLINE vec finish(vec sum, vec bias, float floor) {
+INLINE vec finish(vec sum, vec bias, real floor) {
     vec value = sum + bias;
     return value < floor ? (vec)floor : value;
 }
@@ -64,23 +65,23 @@ INLINE void store_block(const conv_geometry *g, const conv_tile *tile, const con
                 if (c * LANES >= vector_channels)
                     *sum = value;
                 else if (f < phases[s])
-                    VEC_AT(GLOBAL, to->output + slot.output_offset + f * width_stride + c * LANES) =
-                        value;
+                    store_vec(to->output + slot.output_offset + f * width_stride + c * LANES,
+                              value);
             }
         }
     }
     /* Channel by channel, so that neighbouring positions fill a cache line before it leaves. */
     NO_UNROLL
     for (i32 c = vector_channels; c < column->channels; c++) {
-        GLOBAL float *channel = to->output + c * g->output_channel_stride;
-        SHARED const float *lane = (SHARED float *)&sums[SUM_INDEX(0, c / LANES, 0)] + c % LANES;
+        GLOBAL element *channel = to->output + c * g->output_channel_stride;
+        SHARED const real *lane = (SHARED real *)&sums[SUM_INDEX(0, c / LANES, 0)] + c % LANES;
         UNROLL
         for (int s = 0; s < BLOCK_SLOTS; s++) {
             UNROLL
             for (int f = 0; f < FOLD_PHASES; f++)
                 if (f < phases[s])
                     channel[slots[s].output_offset + f * width_stride] =
-                        lane[SUM_INDEX(s, 0, f) * LANES];
+                        narrow(lane[SUM_INDEX(s, 0, f) * LANES]);
         }
     }
 }
@@ -90,7 +91,7 @@ INLINE void store_block(const conv_geometry *g, const conv_tile *tile, const con
 #define SLOT_OUTPUTS (FOLD_PHASES * LANES)
 
 /* One channel of one slot, with its phases in the order of the output's row. */
-INLINE void finish_row(SHARED const vec *sums, float bias, float floor, vec *row) {
+INLINE void finish_row(SHARED const vec *sums, real bias, real floor, vec *row) {
     vec phases[FOLD_PHASES];
     UNROLL
     for (int f = 0; f < FOLD_PHASES; f++)
@@ -100,7 +101,7 @@ INLINE void finish_row(SHARED const vec *sums, float bias, float floor, vec *row
     for (i32 lane = 0; lane < LANES; lane++) {
         UNROLL
         for (int f = 0; f < FOLD_PHASES; f++)
-            ((float *)row)[lane * FOLD_PHASES + f] = ((float *)phases)[f * LANES + lane];
+            ((real *)row)[lane * FOLD_PHASES + f] = ((real *)phases)[f * LANES + lane];
     }
 #else
     interleave(phases, FOLD_PHASES);
@@ -112,7 +113,7 @@ INLINE void finish_row(SHARED const vec *sums, float bias, float floor, vec *row
 
 /* The general case: a slot that crosses rows or an edge, or outputs that are not contiguous. */
 INLINE void store_pieces(const conv_geometry *g, const conv_tile *tile, const conv_column *column,
-                         const conv_destination *to, cpu_conv_slot slot, const float *rows) {
+                         const conv_destination *to, cpu_conv_slot slot, const real *rows) {
     i64 step = g->axes[AXIS_W].output_stride * (IS_FOLDED ? 1 : g->axes[AXIS_W].stride);
     i32 first = slot.start;
     NO_UNROLL
@@ -120,8 +121,8 @@ INLINE void store_pieces(const conv_geometry *g, const conv_tile *tile, const co
         i32 lane = slot.start - first;
         i32 run = min(LANES - lane, tile->size[AXIS_W] - slot.at[AXIS_W]);
         i32 count = count_outputs(g, tile, column, &slot, run);
-        GLOBAL float *output = to->output + output_offset_of(g, tile, &slot);
-        const float *piece = rows + lane * FOLD_PHASES;
+        GLOBAL element *output = to->output + output_offset_of(g, tile, &slot);
+        const real *piece = rows + lane * FOLD_PHASES;
         NO_UNROLL
         for (i32 c = 0; c < column->channels; c++) {
             if (step == 1) {
@@ -129,7 +130,7 @@ INLINE void store_pieces(const conv_geometry *g, const conv_tile *tile, const co
             } else {
                 NO_UNROLL
                 for (i32 i = 0; i < count; i++)
-                    output[i * step] = piece[i];
+                    output[i * step] = narrow(piece[i]);
             }
             output += g->output_channel_stride;
             piece += SLOT_OUTPUTS;
@@ -145,21 +146,21 @@ INLINE void store_block(const conv_geometry *g, const conv_tile *tile, const con
     NO_UNROLL
     for (i32 s = 0; s < BLOCK_SLOTS; s++) {
         if (is_contiguous && slots[s].is_whole) {
-            GLOBAL float *output = to->output + slots[s].output_offset;
+            GLOBAL element *output = to->output + slots[s].output_offset;
             NO_UNROLL
             for (i32 c = 0; c < column->channels; c++, output += g->output_channel_stride) {
                 vec row[FOLD_PHASES];
                 finish_row(&sums[SUM_INDEX(s, c, 0)], to->bias[c], to->floor, row);
                 UNROLL
                 for (int f = 0; f < FOLD_PHASES; f++)
-                    VEC_AT(GLOBAL, output + f * LANES) = row[f];
+                    store_vec(output + f * LANES, row[f]);
             }
         } else {
             vec rows[BLOCK_CHANNELS][FOLD_PHASES];
             NO_UNROLL
             for (i32 c = 0; c < column->channels; c++)
                 finish_row(&sums[SUM_INDEX(s, c, 0)], to->bias[c], to->floor, rows[c]);
-            store_pieces(g, tile, column, to, slots[s], (const float *)rows);
+            store_pieces(g, tile, column, to, slots[s], (const real *)rows);
         }
     }
 }

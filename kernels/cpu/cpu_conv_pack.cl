@@ -2,8 +2,8 @@
  * one group. */
 #include "kernels/cpu/conv_pack.h"
 
-INLINE void pack_filters(const cpu_conv_parameters *p, GLOBAL float *row,
-                         GLOBAL const float *filters, i32 channels) {
+INLINE void pack_filters(const cpu_conv_parameters *p, GLOBAL real *row,
+                         GLOBAL const element *filters, i32 channels) {
     const conv_geometry *g = &p->geometry;
     NO_UNROLL
     for (i32 d = 0; d < p->axes[AXIS_D].taps; d++) {
@@ -35,12 +35,12 @@ cpu_conv_pack(OPERAND(plain), OPERAND(packed), i64 first_block,
     NO_UNROLL
     for (i32 panel = 0; panel < p->panels; panel++) {
         i32 out_channel = panel * PANEL_CHANNELS;
-        GLOBAL float *rows =
-            OPERAND_AS(float, packed) + ((i64)group * p->panels + panel) * packed_panel_floats(p);
+        GLOBAL real *rows =
+            OPERAND_AS(real, packed) + ((i64)group * p->panels + panel) * packed_panel_floats(p);
         NO_UNROLL
         for (i32 c = first; c < end; c++)
             pack_filters(p, rows + (i64)c * PANEL_ROW_FLOATS,
-                         plain_filter(g, OPERAND_AS(float, plain), group, c, out_channel),
+                         plain_filter(g, OPERAND_AS(element, plain), group, c, out_channel),
                          g->out_channels - out_channel);
     }
 }

@@ -6,21 +6,21 @@
 
 /* The parts of local memory. */
 typedef struct conv_scratch {
-    SHARED float *staged;
+    SHARED real *staged;
     SHARED cpu_conv_slot *slots;
     SHARED cpu_conv_tap *taps;
     SHARED vec *sums; /* one block's; all of the task's if the sum has several chunks */
-    SHARED float *panel;
+    SHARED real *panel;
 } conv_scratch;
 
 INLINE conv_scratch divide_scratch(const cpu_conv_parameters *p, SHARED char *memory) {
     memory += -(size_t)memory % CPU_CACHE_LINE_BYTES;
     conv_scratch scratch = {
-        .staged = (SHARED float *)memory,
+        .staged = (SHARED real *)memory,
         .slots = (SHARED cpu_conv_slot *)(memory + p->slots_at),
         .taps = (SHARED cpu_conv_tap *)(memory + p->taps_at),
         .sums = (SHARED vec *)(memory + p->sums_at),
-        .panel = (SHARED float *)(memory + p->panel_at),
+        .panel = (SHARED real *)(memory + p->panel_at),
     };
     return scratch;
 }
@@ -33,8 +33,8 @@ INLINE bool meets_input(SHARED const cpu_conv_tap *tap, SHARED const cpu_conv_sl
     return meets;
 }
 
-INLINE void multiply_tap(vec *sums, SHARED const float *inputs, const i64 *starts, i32 bundle_pitch,
-                         PANEL const float *panel, i32 channels) {
+INLINE void multiply_tap(vec *sums, SHARED const real *inputs, const i64 *starts, i32 bundle_pitch,
+                         PANEL const real *panel, i32 channels) {
 #if ALONG_CHANNELS
     NO_UNROLL
     for (i32 left = channels; left > 0; left -= BUNDLE_CHANNELS) {
@@ -50,7 +50,7 @@ INLINE void multiply_tap(vec *sums, SHARED const float *inputs, const i64 *start
 /* Sums one block over the listed taps, into `totals`. The registers start afresh every
  * `taps_per_sum` taps, which keeps the rounding error of a long sum small. */
 INLINE void sum_block(const conv_scratch *scratch, SHARED const cpu_conv_slot *slots, i32 tap_count,
-                      i32 taps_per_sum, i32 bundle_pitch, PANEL const float *panel, i32 channels,
+                      i32 taps_per_sum, i32 bundle_pitch, PANEL const real *panel, i32 channels,
                       bool is_first, SHARED vec *totals) {
     i64 starts[BLOCK_SLOTS];
     UNROLL
@@ -83,18 +83,19 @@ INLINE void sum_block(const conv_scratch *scratch, SHARED const cpu_conv_slot *s
 }
 
 /* The column's weights, as the listed taps address them. */
-INLINE PANEL const float *find_panel(const cpu_conv_parameters *p, const conv_scratch *scratch,
-                                     GLOBAL const float *weights, i32 group,
-                                     const conv_chunk *chunk, const conv_column *column,
-                                     i32 tap_count) {
+INLINE PANEL const real *find_panel(const cpu_conv_parameters *p, const conv_scratch *scratch,
+                                    GLOBAL const element *weights, i32 group,
+                                    const conv_chunk *chunk, const conv_column *column,
+                                    i32 tap_count) {
 #if PACKS_LOCALLY
     const conv_geometry *g = &p->geometry;
-    GLOBAL const float *filters =
+    GLOBAL const element *filters =
         plain_filter(g, weights, group, chunk->first_channel, column->panel * PANEL_CHANNELS);
     pack_column(g, chunk, column->channels, filters, scratch->taps, tap_count, scratch->panel);
     return scratch->panel;
 #else
-    return weights + ((i64)group * p->panels + column->panel) * packed_panel_floats(p);
+    return (GLOBAL const real *)weights +
+           ((i64)group * p->panels + column->panel) * packed_panel_floats(p);
 #endif
 }
 
@@ -106,7 +107,7 @@ cpu_conv_transpose(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(outpu
     const cpu_conv_parameters *p = &parameters;
     const conv_geometry *g = &p->geometry;
     conv_scratch scratch = divide_scratch(p, (SHARED char *)shared_memory);
-    GLOBAL const float *bias = HAS_OPERAND(bias) ? OPERAND_AS(float, bias) : 0;
+    GLOBAL const element *bias = HAS_OPERAND(bias) ? OPERAND_AS(element, bias) : 0;
 
     i64 task = first_block + BLOCK_INDEX;
     i64 first_column = take_digit(&task, p->column_ranges) * p->task_columns;
@@ -120,17 +121,17 @@ cpu_conv_transpose(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(outpu
         bool is_last = chunk_number == p->chunks - 1;
         conv_chunk chunk;
         locate_chunk(p, chunk_number, &chunk);
-        stage_input(g, &tile, &chunk, OPERAND_AS(float, input), scratch.staged);
+        stage_input(g, &tile, &chunk, OPERAND_AS(element, input), scratch.staged);
         SHARED vec *totals = scratch.sums;
         NO_UNROLL
         for (i64 column_number = first_column; column_number < end_column; column_number++) {
             conv_column column;
             conv_destination destination;
             locate_column(p, tile.group, column_number, &column);
-            aim_destination(g, &column, OPERAND_AS(float, output), bias, &destination);
+            aim_destination(g, &column, OPERAND_AS(element, output), bias, &destination);
             i32 tap_count = list_taps(p, &tile, &chunk, &column, scratch.taps);
-            PANEL const float *panel = find_panel(p, &scratch, OPERAND_AS(float, weight),
-                                                  tile.group, &chunk, &column, tap_count);
+            PANEL const real *panel = find_panel(p, &scratch, OPERAND_AS(element, weight),
+                                                 tile.group, &chunk, &column, tap_count);
             NO_UNROLL
             for (i32 block = 0; block < blocks; block++) {
                 SHARED const cpu_conv_slot *slots = scratch.slots + block * BLOCK_SLOTS;

@@ -28,7 +28,7 @@ INLINE void prefetch_outputs(const gemm_geometry *g, const gemm_chunk *chunk, i3
     UNROLL
     for (int s = 0; s < BLOCK_SLOTS; s++) {
         UNROLL
-        for (int i = 0; i < PANEL_CHANNELS; i += CPU_GEMM_LINE_BYTES / sizeof(real))
+        for (int i = 0; i < PANEL_CHANNELS; i += CPU_GEMM_LINE_BYTES / sizeof(gemm_result))
             PREFETCH(chunk->outputs.d + (row + s) * g->d.row + column + i);
     }
 }
@@ -82,7 +82,7 @@ INLINE void sweep_strip(const cpu_gemm_parameters *p, gemm_chunk *chunk, INPUTS 
     i64 starts[BLOCK_SLOTS];
     UNROLL
     for (int s = 0; s < BLOCK_SLOTS; s++)
-        starts[s] = min(s, rows - 1) * (STAGES_A ? 1 : g->a.row);
+        starts[s] = min(s, rows - 1) * (STAGES_A ? 1 : IS_HALF ? p->chunk_depth : g->a.row);
     NO_UNROLL
     for (i32 column = 0; column < chunk->columns; column += PANEL_CHANNELS) {
         if (chunk->is_stored && stores_vectors(g))
@@ -96,7 +96,7 @@ INLINE void sweep_strip(const cpu_gemm_parameters *p, gemm_chunk *chunk, INPUTS 
 
 /* While one group of rows is at work, the next is fetched; after the last, the next chunk's first.
  */
-INLINE void sweep_chunk(const cpu_gemm_parameters *p, gemm_chunk *chunk, GLOBAL const real *a,
+INLINE void sweep_chunk(const cpu_gemm_parameters *p, gemm_chunk *chunk, GLOBAL const element *a,
                         i32 next_depth, SHARED real *staged) {
     gemm_strides strides = p->geometry.a;
     NO_UNROLL
@@ -104,7 +104,8 @@ INLINE void sweep_chunk(const cpu_gemm_parameters *p, gemm_chunk *chunk, GLOBAL 
         bool is_last = row + GROUP_ROWS >= chunk->rows;
         i32 next_row = is_last ? 0 : row + GROUP_ROWS, depth = is_last ? next_depth : chunk->depth;
         i32 next_rows = min(GROUP_ROWS, chunk->rows - next_row);
-        GLOBAL const real *next = a + offset_in(strides, 0, next_row, is_last ? chunk->depth : 0);
+        GLOBAL const element *next =
+            a + offset_in(strides, 0, next_row, is_last ? chunk->depth : 0);
 #if STAGES_A
         i32 rows = min(GROUP_ROWS, chunk->rows - row);
         chunk->next_a = start_prefetch(next, strides.column, depth, next_rows,
@@ -115,13 +116,20 @@ INLINE void sweep_chunk(const cpu_gemm_parameters *p, gemm_chunk *chunk, GLOBAL 
             sweep_strip(p, chunk, staged + i * chunk->depth, row + i);
 #else
         chunk->next_a = start_prefetch(next, strides.row, next_rows, depth, chunk->steps);
+#if IS_HALF
+        NO_UNROLL
+        for (i32 s = 0; s < min(BLOCK_SLOTS, chunk->rows - row); s++)
+            copy_in(staged + s * p->chunk_depth, a + (row + s) * strides.row, chunk->depth);
+        sweep_strip(p, chunk, staged, row);
+#else
         sweep_strip(p, chunk, a + row * strides.row, row);
+#endif
 #endif
     }
 }
 
 INLINE prefetcher prefetch_b(const cpu_gemm_parameters *p, const gemm_chunk *chunk,
-                             GLOBAL const real *b, i32 depth) {
+                             GLOBAL const element *b, i32 depth) {
     i32 steps = chunk->steps * ((chunk->rows + BLOCK_SLOTS - 1) / BLOCK_SLOTS);
     if (p->is_b_along_k)
         return start_prefetch(b, p->geometry.b.column, chunk->columns, depth, steps);
@@ -137,9 +145,12 @@ cpu_gemm_blocks(GEMM_OPERANDS, i64 first_block,
     const gemm_geometry *g = &p->geometry;
     SHARED char *memory = first_line(shared_memory);
     gemm_corner corner = find_corner(g, first_block + BLOCK_INDEX);
-    GLOBAL const real *a = OPERAND_AS(const real, a) + a_corner_offset(g, corner);
-    GLOBAL const real *b = PACKS_LOCALLY ? OPERAND_AS(const real, b) + b_corner_offset(g, corner)
-                                         : find_packed(p, OPERAND_AS(char, b), corner.column, 0);
+    GLOBAL const element *a = OPERAND_AS(const element, a) + a_corner_offset(g, corner);
+#if PACKS_LOCALLY
+    GLOBAL const element *b = OPERAND_AS(const element, b) + b_corner_offset(g, corner);
+#else
+    GLOBAL const real *b = find_packed(p, OPERAND_AS(char, b), corner.column, 0);
+#endif
     gemm_chunk chunk = {.rows = count_rows(g, corner),
                         .columns = count_columns(g, corner),
                         .part.is_first = true,

@@ -13,6 +13,6 @@ cpu_gemm_pack(OPERAND(b), OPERAND(packed), i64 first_block,
     gemm_corner corner = {.column = block / chunks * g->tile_columns};
     i64 k = block % chunks * p.chunk_depth;
     pack_panels(&p, find_packed(&p, OPERAND_AS(char, packed), corner.column, block % chunks),
-                OPERAND_AS(const real, b) + offset_in(g->b, 0, k, corner.column),
+                OPERAND_AS(const element, b) + offset_in(g->b, 0, k, corner.column),
                 (i32)smaller(p.chunk_depth, g->k - k), count_columns(g, corner));
 }

@@ -3,7 +3,7 @@
 #include "kernels/cpu/gemm_store.h"
 
 #define STREAMS 8 /* rows or columns of B that are read side by side */
-#define AHEAD (512 / (i32)sizeof(real))
+#define AHEAD (512 / (i32)sizeof(element))
 
 INLINE real add_lanes(vec lanes) {
     real values[LANES], sum = 0;
@@ -15,13 +15,13 @@ INLINE real add_lanes(vec lanes) {
 }
 
 /* Where B's terms are neighbours: a dot product for each column. */
-INLINE void sum_columns(SHARED real *sums, SHARED const real *x, GLOBAL const real *b, i64 pitch,
+INLINE void sum_columns(SHARED real *sums, SHARED const real *x, GLOBAL const element *b, i64 pitch,
                         i32 depth, i32 columns) {
     i32 whole = depth / LANES * LANES;
     NO_UNROLL
     for (i32 j = 0; j < columns; j += STREAMS) {
         vec dots[STREAMS];
-        GLOBAL const real *streams[STREAMS];
+        GLOBAL const element *streams[STREAMS];
         UNROLL
         for (int s = 0; s < STREAMS; s++) {
             dots[s] = 0;
@@ -32,7 +32,7 @@ INLINE void sum_columns(SHARED real *sums, SHARED const real *x, GLOBAL const re
             UNROLL
             for (int s = 0; s < STREAMS; s++) {
                 PREFETCH(streams[s] + k + AHEAD);
-                dots[s] += VEC_AT(SHARED, x + k) * VEC_AT(GLOBAL, streams[s] + k);
+                dots[s] += VEC_AT(SHARED, x + k) * load_vec(streams[s] + k);
             }
         }
         UNROLL
@@ -43,13 +43,13 @@ INLINE void sum_columns(SHARED real *sums, SHARED const real *x, GLOBAL const re
     for (i32 j = 0; j < columns && whole < depth; j++) {
         NO_UNROLL
         for (i32 k = whole; k < depth; k++)
-            sums[j] += x[k] * b[j * pitch + k];
+            sums[j] += x[k] * widen(b[j * pitch + k]);
     }
 }
 
 /* Where B's columns are neighbours: multiples of its rows. A row's last vector runs over into what
  * follows, and those lanes are never stored. Only rows near the end cannot do that. */
-INLINE void sum_rows(SHARED real *sums, SHARED const real *x, GLOBAL const real *b, i64 pitch,
+INLINE void sum_rows(SHARED real *sums, SHARED const real *x, GLOBAL const element *b, i64 pitch,
                      i32 depth, i32 columns) {
     NO_UNROLL
     for (i32 j = 0; j < columns; j += LANES)
@@ -64,7 +64,7 @@ INLINE void sum_rows(SHARED real *sums, SHARED const real *x, GLOBAL const real 
             UNROLL
             for (int s = 0; s < STREAMS; s++) {
                 PREFETCH(b + (k + s + STREAMS) * pitch + j);
-                sum += x[k + s] * VEC_AT(GLOBAL, b + (k + s) * pitch + j);
+                sum += x[k + s] * load_vec(b + (k + s) * pitch + j);
             }
             VEC_AT(SHARED, sums + j) += sum;
         }
@@ -74,21 +74,21 @@ INLINE void sum_rows(SHARED real *sums, SHARED const real *x, GLOBAL const real 
         i32 j = 0;
         NO_UNROLL
         for (; j + LANES <= columns; j += LANES)
-            VEC_AT(SHARED, sums + j) += x[k] * VEC_AT(GLOBAL, b + k * pitch + j);
+            VEC_AT(SHARED, sums + j) += x[k] * load_vec(b + k * pitch + j);
         NO_UNROLL
         for (; j < columns; j++)
-            sums[j] += x[k] * b[k * pitch + j];
+            sums[j] += x[k] * widen(b[k * pitch + j]);
     }
 }
 
-INLINE void stage_vector(SHARED real *x, GLOBAL const real *a, i64 pitch, i32 depth) {
+INLINE void stage_vector(SHARED real *x, GLOBAL const element *a, i64 pitch, i32 depth) {
     i32 k = 0;
     NO_UNROLL
     for (; pitch == 1 && k + LANES <= depth; k += LANES)
-        VEC_AT(SHARED, x + k) = VEC_AT(GLOBAL, a + k);
+        VEC_AT(SHARED, x + k) = load_vec(a + k);
     NO_UNROLL
     for (; k < depth; k++)
-        x[k] = a[k * pitch];
+        x[k] = widen(a[k * pitch]);
 }
 
 KERNEL(1, 1)
@@ -101,8 +101,8 @@ cpu_gemm_vector(GEMM_OPERANDS, i64 first_block,
     SHARED real *sums = (SHARED real *)memory, *x = (SHARED real *)(memory + p.a_at);
     SHARED real *totals = (SHARED real *)(memory + p.totals_at);
     gemm_corner corner = find_corner(g, first_block + BLOCK_INDEX);
-    GLOBAL const real *a = OPERAND_AS(const real, a) + a_corner_offset(g, corner);
-    GLOBAL const real *b = OPERAND_AS(const real, b) + b_corner_offset(g, corner);
+    GLOBAL const element *a = OPERAND_AS(const element, a) + a_corner_offset(g, corner);
+    GLOBAL const element *b = OPERAND_AS(const element, b) + b_corner_offset(g, corner);
     gemm_outputs outputs = AIM_OUTPUTS(g, corner);
     gemm_part part = {.is_first = true};
     i32 columns = count_columns(g, corner);

@@ -3,12 +3,15 @@
 #ifndef PM_KERNELS_CPU_GEMM_BLOCK_H
 #define PM_KERNELS_CPU_GEMM_BLOCK_H
 
+#include "kernels/element.h"
+
 #define ALONG_CHANNELS 1
 #define FOLD_TAPS 1
 #define FOLD_PHASES 1
 #define FOLD_DILATION 1
 #define FOLD_PADDING 0
-#if !STAGES_A
+/* 16-bit rows of A are widened into local memory first. */
+#if !STAGES_A && !IS_HALF
 #define INPUTS GLOBAL
 #endif
 

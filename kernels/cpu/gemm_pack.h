@@ -30,18 +30,18 @@ INLINE GLOBAL real *find_packed(const cpu_gemm_parameters *p, GLOBAL char *works
                                p->totals_at);
 }
 
-INLINE void copy_rows(PANEL real *panels, GLOBAL const real *b, i64 pitch, i32 depth, i32 columns) {
+INLINE void copy_rows(PANEL real *panels, GLOBAL const element *b, i64 pitch, i32 depth,
+                      i32 columns) {
     NO_UNROLL
     for (i32 k = 0; k < depth; k++, b += pitch) {
         NO_UNROLL
         for (i32 j = 0; j < columns; j += LANES)
-            VEC_AT(PANEL, panels + column_start(j, depth) + k * PANEL_CHANNELS) =
-                VEC_AT(GLOBAL, b + j);
+            VEC_AT(PANEL, panels + column_start(j, depth) + k * PANEL_CHANNELS) = load_vec(b + j);
     }
 }
 
 /* Turns squares of LANES columns. The last square overlaps the one before, to save a tail. */
-INLINE void turn_columns(PANEL real *panels, GLOBAL const real *b, i64 pitch, i32 depth,
+INLINE void turn_columns(PANEL real *panels, GLOBAL const element *b, i64 pitch, i32 depth,
                          i32 columns) {
     NO_UNROLL
     for (i32 j = 0; j < columns; j += LANES) {
@@ -51,7 +51,7 @@ INLINE void turn_columns(PANEL real *panels, GLOBAL const real *b, i64 pitch, i3
             vec square[LANES];
             UNROLL
             for (int i = 0; i < LANES; i++)
-                square[i] = VEC_AT(GLOBAL, b + (j + i) * pitch + k);
+                square[i] = load_vec(b + (j + i) * pitch + k);
             interleave(square, LANES);
             UNROLL
             for (int i = 0; i < LANES; i++)
@@ -62,7 +62,7 @@ INLINE void turn_columns(PANEL real *panels, GLOBAL const real *b, i64 pitch, i3
 }
 
 /* Columns that fill up the last panel are zero, since stale ones could be slow subnormals. */
-INLINE void pack_panels(const cpu_gemm_parameters *p, PANEL real *panels, GLOBAL const real *b,
+INLINE void pack_panels(const cpu_gemm_parameters *p, PANEL real *panels, GLOBAL const element *b,
                         i32 depth, i32 columns) {
     gemm_strides strides = p->geometry.b;
     i32 whole = p->is_b_along_k && depth < LANES ? 0 : columns / LANES * LANES;
@@ -78,13 +78,13 @@ INLINE void pack_panels(const cpu_gemm_parameters *p, PANEL real *panels, GLOBAL
             VEC_AT(PANEL, to) = 0;
             NO_UNROLL
             for (i32 i = 0; i < min(LANES, columns - j); i++)
-                to[i] = b[k * strides.row + (j + i) * strides.column];
+                to[i] = widen(b[k * strides.row + (j + i) * strides.column]);
         }
     }
 }
 
 /* For an A whose rows are neighbours: stages them as [row / BLOCK_SLOTS][depth][BLOCK_SLOTS]. */
-INLINE void stage_strips(SHARED real *strips, GLOBAL const real *a, i64 pitch, i32 depth,
+INLINE void stage_strips(SHARED real *strips, GLOBAL const element *a, i64 pitch, i32 depth,
                          i32 rows) {
     NO_UNROLL
     for (i32 k = 0; k < depth; k++, a += pitch, strips += BLOCK_SLOTS) {
@@ -94,14 +94,14 @@ INLINE void stage_strips(SHARED real *strips, GLOBAL const real *a, i64 pitch, i
             real strip[BLOCK_SLOTS];
             UNROLL
             for (int s = 0; s < BLOCK_SLOTS; s++)
-                strip[s] = a[row + s];
+                strip[s] = widen(a[row + s]);
             UNROLL
             for (int s = 0; s < BLOCK_SLOTS; s++)
                 strips[row * depth + s] = strip[s];
         }
         NO_UNROLL
         for (int s = 0; row + s < rows; s++)
-            strips[row * depth + s] = a[row + s];
+            strips[row * depth + s] = widen(a[row + s]);
     }
 }
 

@@ -16,13 +16,13 @@ typedef struct prefetcher {
 } prefetcher;
 
 /* For `runs` runs of `length` elements, over `steps` steps. */
-INLINE prefetcher start_prefetch(GLOBAL const real *first, i64 pitch, i32 runs, i32 length,
+INLINE prefetcher start_prefetch(GLOBAL const element *first, i64 pitch, i32 runs, i32 length,
                                  i32 steps) {
-    i32 bytes = length * (i32)sizeof(real) + (i32)((size_t)first % CPU_GEMM_LINE_BYTES);
+    i32 bytes = length * (i32)sizeof(element) + (i32)((size_t)first % CPU_GEMM_LINE_BYTES);
     i32 lines = (bytes + CPU_GEMM_LINE_BYTES - 1) / CPU_GEMM_LINE_BYTES;
     runs = length > 0 ? runs : 0;
     prefetcher ahead = {
-        (GLOBAL const char *)first,        pitch * (i64)sizeof(real), bytes, runs, 0,
+        (GLOBAL const char *)first,        pitch * (i64)sizeof(element), bytes, runs, 0,
         (runs * lines + steps - 1) / steps};
     return ahead;
 }

@@ -13,17 +13,21 @@ INLINE SHARED char *first_line(SHARED float4 *memory) {
 /* D's columns are neighbours, and so C's are. */
 INLINE void store_vector(const gemm_geometry *g, const gemm_outputs *outputs, gemm_part part,
                          i32 row, i32 column, vec sums) {
-    GLOBAL real *d = outputs->d + row * g->d.row + column;
+    GLOBAL gemm_result *d = outputs->d + row * g->d.row + column;
     vec value = g->scalars.alpha.value * sums;
-    if (!part.is_first)
+    if (!part.is_first && !IS_HALF)
         value += VEC_AT(GLOBAL, d);
     else if (outputs->c)
-        value += g->scalars.beta.value * VEC_AT(GLOBAL, outputs->c + row * g->c.row + column);
+        value += g->scalars.beta.value * load_vec(outputs->c + row * g->c.row + column);
     if (part.is_last && outputs->bias)
-        value += g->bias.column ? VEC_AT(GLOBAL, outputs->bias + column) : (vec)outputs->bias[row];
+        value += g->bias.column ? load_vec(outputs->bias + column) : (vec)widen(outputs->bias[row]);
     if (part.is_last && g->relu)
         value = value < (vec)0 ? (vec)0 : value;
+#if STORES_SUMS
     VEC_AT(GLOBAL, d) = value;
+#else
+    store_vec(d, value);
+#endif
 }
 
 INLINE bool stores_vectors(const gemm_geometry *g) {

@@ -9,12 +9,47 @@
 #define PASTE(a, b) PASTE_NOW(a, b)
 
 typedef PASTE(REAL, LANES) vec;
+typedef PASTE(REAL, 4) real4;
 
 /* Unlike vloadn, these give one instruction on every driver. */
 typedef vec unaligned_vec __attribute__((aligned(4)));
-typedef float4 unaligned_quad __attribute__((aligned(4)));
+typedef real4 unaligned_quad __attribute__((aligned(4)));
 #define VEC_AT(space, pointer) (*(space unaligned_vec *)(pointer))
 #define QUAD_AT(space, pointer) (*(space unaligned_quad *)(pointer))
+
+/* Defines load_NAME() and store_NAME(), between a tensor's elements and `count` reals. */
+#if IS_F16
+#define DEFINE_MOVES(name, count)                                                                  \
+    INLINE PASTE(REAL, count) load_##name(GLOBAL const element *from) {                            \
+        return PASTE(vload_half, count)(0, (GLOBAL const half *)from);                             \
+    }                                                                                              \
+    INLINE void store_##name(GLOBAL element *to, PASTE(REAL, count) values) {                      \
+        PASTE(PASTE(vstore_half, count), _rte)(values, 0, (GLOBAL half *)to);                      \
+    }
+#elif IS_BF16
+#define DEFINE_MOVES(name, count)                                                                  \
+    typedef PASTE(ushort, count) name##_of_halves __attribute__((aligned(2)));                     \
+    INLINE PASTE(REAL, count) load_##name(GLOBAL const element *from) {                            \
+        PASTE(uint, count) bits = PASTE(convert_uint, count)(*(GLOBAL name##_of_halves *)from);    \
+        return PASTE(as_float, count)(bits << 16);                                                 \
+    }                                                                                              \
+    INLINE void store_##name(GLOBAL element *to, PASTE(REAL, count) values) {                      \
+        PASTE(uint, count) bits = PASTE(as_uint, count)(values);                                   \
+        *(GLOBAL name##_of_halves *)to =                                                           \
+            PASTE(convert_ushort, count)(ROUND_TO_BF16(values, bits));                             \
+    }
+#else
+#define DEFINE_MOVES(name, count)                                                                  \
+    INLINE PASTE(REAL, count) load_##name(GLOBAL const element *from) {                            \
+        return *(GLOBAL unaligned_##name *)from;                                                   \
+    }                                                                                              \
+    INLINE void store_##name(GLOBAL element *to, PASTE(REAL, count) values) {                      \
+        *(GLOBAL unaligned_##name *)to = values;                                                   \
+    }
+#endif
+
+DEFINE_MOVES(vec, LANES)
+DEFINE_MOVES(quad, 4)
 
 /* Two hints, for compilers that target the CPU directly. OpenCL's own prefetch() does nothing
  * there. KEEP_ORDER stops loads from being hoisted over it, where their values would spill others.
@@ -50,39 +85,46 @@ INLINE void interleave(vec *vectors, const int count) {
     }
 }
 
-/* Copies four rows of four floats as four columns. */
-INLINE void transpose_quads(SHARED float *to, i32 to_pitch, GLOBAL const float *from,
+/* Copies four rows of four elements as four columns. */
+INLINE void transpose_quads(SHARED real *to, i32 to_pitch, GLOBAL const element *from,
                             i64 from_pitch) {
-    float4 a = QUAD_AT(GLOBAL, from), b = QUAD_AT(GLOBAL, from + from_pitch);
-    float4 c = QUAD_AT(GLOBAL, from + 2 * from_pitch), d = QUAD_AT(GLOBAL, from + 3 * from_pitch);
-    QUAD_AT(SHARED, to) = (float4)(a.x, b.x, c.x, d.x);
-    QUAD_AT(SHARED, to + to_pitch) = (float4)(a.y, b.y, c.y, d.y);
-    QUAD_AT(SHARED, to + 2 * to_pitch) = (float4)(a.z, b.z, c.z, d.z);
-    QUAD_AT(SHARED, to + 3 * to_pitch) = (float4)(a.w, b.w, c.w, d.w);
+    real4 a = load_quad(from), b = load_quad(from + from_pitch);
+    real4 c = load_quad(from + 2 * from_pitch), d = load_quad(from + 3 * from_pitch);
+    QUAD_AT(SHARED, to) = (real4)(a.x, b.x, c.x, d.x);
+    QUAD_AT(SHARED, to + to_pitch) = (real4)(a.y, b.y, c.y, d.y);
+    QUAD_AT(SHARED, to + 2 * to_pitch) = (real4)(a.z, b.z, c.z, d.z);
+    QUAD_AT(SHARED, to + 3 * to_pitch) = (real4)(a.w, b.w, c.w, d.w);
 }
 
-/* Defines a copy of `count` floats. Its last move overlaps the one before, to save a scalar tail.
- */
-#define DEFINE_COPY(name, to_space, from_space)                                                    \
-    INLINE void name(to_space float *to, from_space const float *from, i32 count) {                \
-        if (count >= LANES) {                                                                      \
-            NO_UNROLL                                                                              \
-            for (i32 i = 0; i < count - LANES; i += LANES)                                         \
-                VEC_AT(to_space, to + i) = VEC_AT(from_space, from + i);                           \
-            VEC_AT(to_space, to + count - LANES) = VEC_AT(from_space, from + count - LANES);       \
-        } else if (count >= 4) {                                                                   \
-            NO_UNROLL                                                                              \
-            for (i32 i = 0; i < count - 4; i += 4)                                                 \
-                QUAD_AT(to_space, to + i) = QUAD_AT(from_space, from + i);                         \
-            QUAD_AT(to_space, to + count - 4) = QUAD_AT(from_space, from + count - 4);             \
-        } else if (count > 0) {                                                                    \
-            to[0] = from[0];                                                                       \
-            to[count / 2] = from[count / 2];                                                       \
-            to[count - 1] = from[count - 1];                                                       \
-        }                                                                                          \
+/* Moves `count` values, by three ways to move from index i. The last move overlaps the one before,
+ * to save a scalar tail. */
+#define MOVE_ALL(count, i, move_vec, move_quad, move_one)                                          \
+    if (count >= LANES) {                                                                          \
+        NO_UNROLL                                                                                  \
+        for (i = 0; i < count - LANES; i += LANES)                                                 \
+            move_vec;                                                                              \
+        i = count - LANES, move_vec;                                                               \
+    } else if (count >= 4) {                                                                       \
+        NO_UNROLL                                                                                  \
+        for (i = 0; i < count - 4; i += 4)                                                         \
+            move_quad;                                                                             \
+        i = count - 4, move_quad;                                                                  \
+    } else if (count > 0) {                                                                        \
+        i = 0, move_one;                                                                           \
+        i = count / 2, move_one;                                                                   \
+        i = count - 1, move_one;                                                                   \
     }
 
-DEFINE_COPY(copy_in, SHARED, GLOBAL)
-DEFINE_COPY(copy_out, GLOBAL, __private)
+INLINE void copy_in(SHARED real *to, GLOBAL const element *from, i32 count) {
+    i32 i;
+    MOVE_ALL(count, i, VEC_AT(SHARED, to + i) = load_vec(from + i),
+             QUAD_AT(SHARED, to + i) = load_quad(from + i), to[i] = widen(from[i]))
+}
+
+INLINE void copy_out(GLOBAL element *to, const real *from, i32 count) {
+    i32 i;
+    MOVE_ALL(count, i, store_vec(to + i, VEC_AT(__private, from + i)),
+             store_quad(to + i, QUAD_AT(__private, from + i)), to[i] = narrow(from[i]))
+}
 
 #endif

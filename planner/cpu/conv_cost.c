@@ -23,7 +23,7 @@
 #define TASK_COST 1500.0
 
 static double vector_cycles(const pm_cpu_block *block) {
-    return block->lanes == 16 ? 1 : 0.5;
+    return pm_cpu_width(block) == 16 ? 1 : 0.5;
 }
 
 /* One input channel of one tap, for one block. */
@@ -36,7 +36,7 @@ static double step_cost(const pm_cpu_tiling *tiling, double staged_bytes) {
     bool is_aligned = block->along_channels || tiling->halo[AXIS_W] == 0;
     double loads = weights + block->slots * shifts * (is_aligned ? 1 : 2);
     double panel_bytes = (double)tiling->column_taps * tiling->parameters.chunk_channels * weights *
-                         block->lanes * sizeof(float);
+                         pm_cpu_width(block) * sizeof(float);
     double streamed = block->along_channels ? (panel_bytes > FIRST_CACHE_BYTES ? weights + 1 : 1)
                       : staged_bytes > FIRST_CACHE_BYTES ? block->slots + !is_aligned
                                                          : 0;

@@ -121,21 +121,21 @@ static bool lay_out(search *s) {
         (p->chunks > 1 && p->task_columns > s->local_limit))
         return false;
     int64_t blocks = pm_ceil_div(pm_cpu_count_slots(tiling, p->tile_samples, size), block->slots);
-    int64_t floats = sizeof(float), line = CPU_CACHE_LINE_BYTES;
+    int64_t real_bytes = pm_cpu_real_bytes(block), line = CPU_CACHE_LINE_BYTES;
     int64_t kept_blocks = p->chunks > 1 ? blocks * p->task_columns : 1;
     int64_t panel_floats =
         tiling->column_taps * p->chunk_channels * block->fold_taps * pm_cpu_panel_channels(block);
 
     int64_t bundle = CPU_BUNDLE_CHANNELS(block->along_channels);
     int64_t slots_at = CPU_BUNDLE_PITCH(staged * bundle, pm_cpu_slot_positions(block)) *
-                       pm_ceil_div(p->chunk_channels, bundle) * floats;
+                       pm_ceil_div(p->chunk_channels, bundle) * real_bytes;
     int64_t taps_at = slots_at + blocks * block->slots * (int64_t)sizeof(cpu_conv_slot);
     int64_t sums_at =
         pm_round_up(taps_at + tiling->column_taps * (int64_t)sizeof(cpu_conv_tap), line);
     int64_t panel_at = pm_round_up(
-        sums_at + kept_blocks * pm_cpu_block_vectors(block) * block->lanes * floats, line);
+        sums_at + kept_blocks * pm_cpu_block_vectors(block) * block->lanes * real_bytes, line);
     /* A panel in global memory takes the same room in the cache, but has no hard limit. */
-    int64_t panel_bytes = panel_floats * floats;
+    int64_t panel_bytes = panel_floats * real_bytes;
     int64_t cached_bytes =
         tiling->packs_locally ? panel_bytes : pm_min(panel_bytes, s->local_limit / 2);
     if (panel_at + cached_bytes + line > s->local_limit || blocks * block->slots > MAX_TILE_SLOTS)
@@ -283,7 +283,8 @@ static bool halve_taps(pm_cpu_tiling *tiling) {
 /* Whether the halo leaves room for a tile of some size, were a chunk to have few channels. */
 static bool has_room_for_halo(search *s) {
     set_chunk(&s->trial, 1);
-    int64_t staged = pm_min(8, s->trial.parameters.geometry.in_channels) * (int64_t)sizeof(float);
+    int64_t staged =
+        pm_min(8, s->trial.parameters.geometry.in_channels) * pm_cpu_real_bytes(&s->trial.block);
     for (int a = 0; a < AXES; a++)
         staged = pm_saturating_mul(staged, s->trial.halo[a] + 1);
     return staged <= s->local_limit / 8 && s->trial.column_taps <= MAX_COLUMN_TAPS;

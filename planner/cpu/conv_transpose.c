@@ -79,15 +79,20 @@ static pm_cpu_block best_block(const conv_geometry *geometry, pm_cpu_block kind)
 
 /* A block for each direction of the vectors. Where folding the phases would crowd the registers,
  * there is also one that leaves them apart. */
-static int list_blocks(const conv_geometry *geometry, int32_t lanes, pm_cpu_block *blocks) {
+static int list_blocks(const conv_geometry *geometry, portmem_dtype type,
+                       const portmem_device_info *device, pm_cpu_block *blocks) {
+    int32_t floats = pm_cpu_lanes(device->vector_width);
+    int32_t lanes = floats * (int32_t)sizeof(float) / pm_dtype_sum_bytes(type);
     const conv_axis *width = &geometry->axes[AXIS_W];
     int count = 0, directions = geometry->out_channels * 2 < lanes ? 1 : 2;
     for (int along_channels = 0; along_channels < directions; along_channels++) {
-        pm_cpu_block kind = {
-            .lanes = lanes, .along_channels = along_channels, .is_folded = can_fold(width)};
+        pm_cpu_block kind = {.lanes = lanes,
+                             .type = type,
+                             .along_channels = along_channels,
+                             .is_folded = can_fold(width)};
         blocks[count++] = best_block(geometry, kind);
         int64_t columns = (int64_t)width->stride * (along_channels ? 2 : 1);
-        if (kind.is_folded && width->stride > 1 && columns * 4 >= pm_cpu_registers(lanes)) {
+        if (kind.is_folded && width->stride > 1 && columns * 4 >= pm_cpu_registers(floats)) {
             kind.is_folded = false;
             blocks[count++] = best_block(geometry, kind);
         }
@@ -97,7 +102,7 @@ static int list_blocks(const conv_geometry *geometry, int32_t lanes, pm_cpu_bloc
 
 static int64_t packed_bytes(const pm_cpu_block *block, const conv_geometry *geometry) {
     int64_t bytes = pm_round_up(geometry->out_channels, pm_cpu_panel_channels(block)) *
-                    geometry->groups * (int64_t)sizeof(float);
+                    geometry->groups * pm_cpu_real_bytes(block);
     bytes = pm_saturating_mul(bytes, geometry->in_channels);
     for (int a = 0; a < AXES; a++)
         bytes = pm_saturating_mul(bytes, geometry->axes[a].taps);
@@ -107,6 +112,7 @@ static int64_t packed_bytes(const pm_cpu_block *block, const conv_geometry *geom
 static void define_block(pm_step *step, const pm_cpu_block *block, const conv_axis *width,
                          bool packs_locally) {
     int64_t phases = block->fold_phases;
+    pm_step_define(step, "STORAGE", block->type);
     pm_step_define(step, "LANES", block->lanes);
     pm_step_define(step, "ALONG_CHANNELS", block->along_channels);
     pm_step_define(step, "POSITION_FLOATS", CPU_BUNDLE_CHANNELS(block->along_channels));
@@ -132,6 +138,7 @@ static void write_pack_step(pm_step *step, const pm_cpu_tiling *tiling, uint32_t
     step->operands[1].slot = to;
     /* Only a panel's row matters here, so blocks that share it share the kernel. */
     pm_cpu_block row = {.lanes = 4,
+                        .type = tiling->block.type,
                         .slots = 1,
                         .channels = pm_cpu_panel_channels(&tiling->block),
                         .fold_taps = tiling->block.fold_taps,
@@ -210,7 +217,7 @@ static void plan_prepared(const pm_conv_problem *problem, const portmem_device_i
     conv_geometry typical = typical_geometry(problem);
     pm_cpu_block blocks[MAX_BLOCKS];
     pm_cpu_tiling tiling;
-    int count = list_blocks(&typical, pm_cpu_lanes(device->vector_width), blocks), best = 0;
+    int count = list_blocks(&typical, problem->type, device, blocks), best = 0;
     double best_cost = INFINITY;
     for (int i = 0; i < count; i++) {
         if (pm_cpu_find_tiling(&typical, &blocks[i], false, device, &tiling) &&
@@ -236,8 +243,6 @@ portmem_status pm_cpu_plan_conv_transpose(const pm_conv_problem *problem, const 
     if (device->backend != PORTMEM_BACKEND_OPENCL || device->kind != PORTMEM_DEVICE_CPU)
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
                        "the cpu engine needs an OpenCL CPU device, which %s is not", device->name);
-    if (problem->type != PORTMEM_DTYPE_F32)
-        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the cpu engine convolves only f32");
     pm_conv_problem split = *problem;
     split_width(&split);
     if (problem->has_prepared_weights) {
@@ -246,7 +251,7 @@ portmem_status pm_cpu_plan_conv_transpose(const pm_conv_problem *problem, const 
     }
     conv_geometry geometry = pm_conv_simplify(&split.geometry, false);
     pm_cpu_block blocks[MAX_BLOCKS];
-    int count = list_blocks(&geometry, pm_cpu_lanes(device->vector_width), blocks);
+    int count = list_blocks(&geometry, problem->type, device, blocks);
     for (int i = 0; i < count; i++) {
         pm_cpu_tiling tiling;
         if (pm_cpu_find_tiling(&geometry, &blocks[i], true, device, &tiling))

@@ -3,6 +3,7 @@
 #include "planner/cpu/gemm.h"
 
 #include "base/arithmetic.h"
+#include "base/dtype.h"
 #include "kernels/cpu/catalogue.h"
 #include "kernels/cpu/gemm_parameters.h"
 #include "kernels/gemm_catalogue.h"
@@ -46,12 +47,16 @@ typedef struct tiling {
     double cost;
 } tiling;
 
+static int64_t sum_bytes(const tiling *t) {
+    return pm_dtype_sum_bytes(t->problem.type);
+}
+
 static int64_t block_columns(const tiling *t) {
     return t->lanes * pm_max(1, t->block_vectors);
 }
 
 static int64_t line_bytes(const tiling *t, int64_t elements) {
-    return pm_round_up(elements * t->problem.element_bytes, CPU_GEMM_LINE_BYTES);
+    return pm_round_up(elements * sum_bytes(t), CPU_GEMM_LINE_BYTES);
 }
 
 static bool is_shallow(const tiling *t) {
@@ -60,17 +65,40 @@ static bool is_shallow(const tiling *t) {
 
 /* Panels leave room in the cache for A and D, and for the next chunk of B if that is prefetched. */
 static int64_t panel_elements(const tiling *t) {
-    return t->cache_bytes / 8 * (t->parameters.prefetches_b ? 1 : 3) / t->problem.element_bytes;
+    return t->cache_bytes / 8 * (t->parameters.prefetches_b ? 1 : 3) / sum_bytes(t);
 }
 
 static bool has_long_sums(const tiling *t) {
     return t->problem.geometry.k > CHUNKS_PER_STORE * USUAL_DEPTH;
 }
 
+/* The rows of A that wait in local memory: turned, or widened. */
+static int64_t count_staged_rows(const tiling *t) {
+    if (!pm_gemm_is_a_along_k(&t->problem.geometry))
+        return CPU_GEMM_STAGED_STRIPS * t->block_rows;
+    return pm_dtype_is_half(t->problem.type) ? t->block_rows : 0;
+}
+
+static int64_t deepest_chunk(const tiling *t, int64_t columns) {
+    int64_t most =
+        pm_min(MAX_DEPTH, panel_elements(t) / pm_max(columns, 2 * count_staged_rows(t) + 1));
+    return pm_max(1, most / t->lanes) * t->lanes;
+}
+
+/* A 16-bit D cannot hold a sum in the making. */
+static bool keeps_totals(const tiling *t, int64_t columns) {
+    return has_long_sums(t) || is_shallow(t) ||
+           (pm_dtype_is_half(t->problem.type) && t->problem.geometry.k > deepest_chunk(t, columns));
+}
+
+static i32 chunks_per_store(const tiling *t, int64_t usual) {
+    return pm_dtype_is_half(t->problem.type) ? INT32_MAX : (i32)usual;
+}
+
 static int64_t widest_tile(const tiling *t) {
     if (t->block_vectors == 0)
         return pm_min(VECTOR_COLUMNS, t->cache_bytes / 64);
-    int64_t usual = USUAL_DEPTH * (int64_t)sizeof(float) / t->problem.element_bytes;
+    int64_t usual = USUAL_DEPTH * (int64_t)sizeof(float) / sum_bytes(t);
     int64_t depth = pm_min(t->problem.geometry.k, is_shallow(t) ? SHALLOW_DEPTH : usual);
     return pm_max(1, panel_elements(t) / pm_max(depth, SHALLOW_DEPTH) / block_columns(t)) *
            block_columns(t);
@@ -79,9 +107,8 @@ static int64_t widest_tile(const tiling *t) {
 static int64_t tallest_tile(const tiling *t, int64_t columns) {
     if (t->block_vectors == 0)
         return 1;
-    int64_t rows = has_long_sums(t) || is_shallow(t)
-                       ? t->cache_bytes / 4 / t->problem.element_bytes / columns
-                       : MAX_TILE_ROWS;
+    int64_t rows =
+        keeps_totals(t, columns) ? t->cache_bytes / 4 / sum_bytes(t) / columns : MAX_TILE_ROWS;
     return pm_round_up(pm_max(1, rows), t->block_rows);
 }
 
@@ -90,7 +117,7 @@ static double lay_out_vector(tiling *t) {
     const gemm_geometry *g = &t->problem.geometry;
     cpu_gemm_parameters *p = &t->parameters;
     p->chunk_depth = (i32)pm_min(VECTOR_DEPTH * (p->is_b_along_k ? 4 : 1), t->cache_bytes / 32);
-    p->chunks_per_store = CHUNKS_PER_STORE;
+    p->chunks_per_store = chunks_per_store(t, CHUNKS_PER_STORE);
     p->totals_at = (i32)line_bytes(t, pm_round_up(g->tile_columns, 16));
     p->a_at = 2 * p->totals_at;
     t->local_bytes = p->a_at + line_bytes(t, pm_min(p->chunk_depth, g->slice_depth));
@@ -106,19 +133,17 @@ static double lay_out_blocks(tiling *t) {
     const gemm_geometry *g = &t->problem.geometry;
     cpu_gemm_parameters *p = &t->parameters;
     bool stages_a = !pm_gemm_is_a_along_k(g);
-    int64_t staged_rows = stages_a ? CPU_GEMM_STAGED_STRIPS * t->block_rows : 0;
-    int64_t most =
-        pm_min(MAX_DEPTH, panel_elements(t) / pm_max(g->tile_columns, 2 * staged_rows + 1));
-    int64_t chunks = pm_ceil_div(g->slice_depth, pm_max(1, most / t->lanes) * t->lanes);
+    int64_t chunks = pm_ceil_div(g->slice_depth, deepest_chunk(t, g->tile_columns));
     p->chunk_depth = (i32)pm_round_up(pm_ceil_div(g->slice_depth, chunks), t->lanes);
-    bool keeps_totals = chunks > 1 && (has_long_sums(t) || is_shallow(t));
-    p->chunks_per_store = keeps_totals ? (i32)(CHUNKS_PER_STORE * (is_shallow(t) ? 4 : 1)) : 1;
+    bool has_totals = chunks > 1 && keeps_totals(t, g->tile_columns);
+    p->chunks_per_store =
+        has_totals ? chunks_per_store(t, CHUNKS_PER_STORE * (is_shallow(t) ? 4L : 1)) : 1;
     int64_t panels = g->tile_columns / block_columns(t), block = t->block_rows * block_columns(t);
     p->totals_at =
         (i32)(panels * (line_bytes(t, p->chunk_depth * block_columns(t)) + CPU_GEMM_LINE_BYTES));
     p->a_at = p->totals_at +
-              (i32)line_bytes(t, keeps_totals ? (int64_t)g->tile_rows * g->tile_columns : block);
-    t->local_bytes = p->a_at + line_bytes(t, staged_rows * p->chunk_depth);
+              (i32)line_bytes(t, has_totals ? (int64_t)g->tile_rows * g->tile_columns : block);
+    t->local_bytes = p->a_at + line_bytes(t, count_staged_rows(t) * p->chunk_depth);
 
     double depth = (double)g->slice_depth, lanes = (double)t->lanes;
     double vectors = g->tile_columns / lanes, sums = g->tile_rows * vectors;
@@ -266,7 +291,7 @@ static void plan_direction(const pm_gemm_problem *problem, const pm_request *req
                        .prefetches_b = g->m <= PREFETCH_ROWS},
         .cores = pm_max(1, device->multiprocessors),
         .cache_bytes = pm_min(MAX_CACHE_BYTES, (int64_t)device->shared_bytes_per_block),
-        .lanes = block.lanes * (int64_t)sizeof(float) / problem->element_bytes,
+        .lanes = block.lanes * (int64_t)sizeof(float) / pm_dtype_sum_bytes(problem->type),
         .block_rows = 1,
     };
     if (g->m <= MAX_VECTOR_ROWS)

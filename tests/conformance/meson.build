@@ -9,6 +9,7 @@ conformance = executable(
   'conv_reported.c',
   'gemm_memory.c',
   'gemm_products.c',
+  'types.c',
   # The tool's reader of .npy files, which needs no Jansson.
   '../../tools/array.c',
   '../../tools/failure.c',

@@ -83,9 +83,17 @@ def test_empty_batch(tool):
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
 def test_other_types_are_converted_on_request(tool, dtype):
     np.save("x.npy", X.astype(dtype))
-    assert "--dtype f32" in tool.refusal(*RUN)
+    assert "--dtype" in tool.refusal(*RUN)
     tool.json(*RUN, "--dtype", "f32")
     assert_output(expected(X.astype(dtype)), dtype)
+
+
+def test_the_files_set_the_type(tool):
+    x, w = X.astype(np.float64) / 3, W.astype(np.float64) / 7
+    np.save("x.npy", x)
+    np.save("w.npy", w)
+    tool.json(*RUN)
+    np.testing.assert_allclose(np.load("y.npy"), expected(x, w), atol=1e-14, rtol=0)
 
 
 def test_conversion_to_half_rounds_as_numpy_does(tool):
