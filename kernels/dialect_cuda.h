@@ -23,17 +23,4 @@
 #define FLOAT_OF_BITS(bits) __uint_as_float(bits)
 #define BITS_OF_FLOAT(value) __float_as_uint(value)
 
-/* Any compiler but NVRTC brings its own. The second rounds to nearest even. */
-#ifdef __CUDACC_RTC__
-INLINE float f16_to_float(unsigned short bits) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
-}
-
-INLINE unsigned short float_to_f16(float value) {
-    unsigned short bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
-}
-#endif
+#include "kernels/ptx.h"

@@ -165,3 +165,9 @@ void watch_touch(const void *address, unsigned long bytes, int is_store, const v
     else if (!is_within(start - fiber_stack, bytes, FIBER_STACK_BYTES))
         check_global(start, bytes, is_store, site);
 }
+
+void watch_space(const void *address, bool is_shared, const char *instruction, const void *site) {
+    if (is_within((uintptr_t)address - shared_start, 1, shared_bytes) != is_shared)
+        thread_fault(CUDA_ERROR_ILLEGAL_ADDRESS, site, "%s at %p is outside %s memory", instruction,
+                     address, is_shared ? "shared" : "global");
+}

@@ -31,13 +31,21 @@ static void stop_at(int place) {
     fiber_yield();
 }
 
+void meet_warp(void) {
+    stop_at(AT_EXCHANGE);
+}
+
+uint32_t warp_side(void) {
+    return round_of_warp % 2;
+}
+
 static void exchange(const void *mine, unsigned bytes, void *all) {
     if (bytes > MAX_EXCHANGE_BYTES)
         thread_fault(CUDA_ERROR_LAUNCH_FAILED, NULL, "exchanges %u bytes", bytes);
-    char *values = exchanged[round_of_warp % 2];
+    char *values = exchanged[warp_side()];
     if (bytes > 0)
         memcpy(values + runtime.thread % WARP_LANES * bytes, mine, bytes);
-    stop_at(AT_EXCHANGE);
+    meet_warp();
     if (bytes > 0)
         memcpy(all, values, WARP_LANES * bytes);
 }
@@ -46,7 +54,12 @@ emulated_runtime runtime = {.load = watch_load,
                             .store = watch_store,
                             .touch = watch_touch,
                             .barrier = stop_at,
-                            .exchange = exchange};
+                            .exchange = exchange,
+                            .copy_async = copy_async,
+                            .commit_copies = commit_copies,
+                            .wait_for_copies = wait_for_copies,
+                            .load_matrices = load_matrices,
+                            .mma = mma};
 
 void thread_fault(CUresult code, const void *site, const char *format, ...) {
     va_list arguments;
@@ -60,6 +73,7 @@ void thread_fault(CUresult code, const void *site, const char *format, ...) {
 }
 
 static void run_thread(void) {
+    forget_copies(runtime.thread);
     current->kernel->run(current->arguments);
     stop_at(AT_END);
 }

@@ -126,7 +126,7 @@ static void read_levels(FILE *levels, char *where, size_t size) {
     size_t used = 0;
     while (used < size && fgets(function, sizeof function, levels) &&
            fgets(place, sizeof place, levels)) {
-        if (strstr(place, "prelude.cu"))
+        if (strstr(place, "prelude.cu") || strstr(place, "ptx.cu"))
             continue;
         function[strcspn(function, "(\n")] = '\0';
         place[strcspn(place, " \n")] = '\0';

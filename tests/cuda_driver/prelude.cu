@@ -144,23 +144,7 @@ static BUILT_IN double fma(double a, double b, double c) {
 #define __int_as_float(value) __builtin_bit_cast(float, (int)(value))
 #define __uint_as_float(value) __builtin_bit_cast(float, (unsigned)(value))
 
-/* The dialect's conversions, by arithmetic, since g++ has no 16-bit float on every host. */
-BUILT_IN float f16_to_float(unsigned short bits) {
-    unsigned rest = (bits & 0x7fffU) << 13;
-    float size = rest >= 0x7c00U << 13 ? __uint_as_float(rest | 0x7f800000)
-                                       : __uint_as_float(rest) * 0x1p112F;
-    return bits & 0x8000 ? -size : size;
-}
-
-BUILT_IN unsigned short float_to_f16(float value) {
-    unsigned rest = __float_as_uint(value) & 0x7fffffff;
-    unsigned normal = (rest - (112U << 23) + 0xfff + (rest >> 13 & 1)) >> 13;
-    unsigned size = value != value            ? 0x7fff
-                    : fabsf(value) >= 65520   ? 0x7c00
-                    : fabsf(value) < 0x1p-14F ? (unsigned)__builtin_rintf(fabsf(value) * 0x1p24F)
-                                              : normal;
-    return (unsigned short)((__float_as_uint(value) >> 16 & 0x8000) | size);
-}
+#include "tests/cuda_driver/ptx.cu"
 
 template <auto kernel> struct emulated_caller;
 template <class... A, void (*kernel)(A...)> struct emulated_caller<kernel> {

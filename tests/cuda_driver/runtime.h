@@ -8,6 +8,12 @@
 #define MAX_ARGUMENTS 32
 #define MAX_EXCHANGE_BYTES 64
 
+typedef enum emulated_type {
+    EMULATED_F16,
+    EMULATED_BF16,
+    EMULATED_TF32
+} emulated_type;
+
 /* What the driver offers to the running thread. */
 typedef struct emulated_runtime {
     unsigned thread, block, threads, blocks;
@@ -20,6 +26,13 @@ typedef struct emulated_runtime {
     /* Waits for the whole warp, then gives every lane's `bytes`, in the order of lanes. Every
      * primitive that works across a warp can be built on it. With 0 bytes it is __syncwarp(). */
     void (*exchange)(const void *mine, unsigned bytes, void *all);
+    /* As in kernels/ptx.h. */
+    void (*copy_async)(void *shared, const void *global, unsigned bytes, const void *site);
+    void (*commit_copies)(void);
+    void (*wait_for_copies)(unsigned newest);
+    void (*load_matrices)(unsigned *words, const void *row, unsigned count, int is_transposed,
+                          const void *site);
+    void (*mma)(emulated_type type, float *sums, const unsigned *a, const unsigned *b);
 } emulated_runtime;
 
 /* What the compiled kernel offers, under the symbol `emulated_entry`. */
