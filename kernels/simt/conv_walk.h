@@ -5,7 +5,7 @@
 #ifndef PM_KERNELS_SIMT_CONV_WALK_H
 #define PM_KERNELS_SIMT_CONV_WALK_H
 
-#include "kernels/simt/divide.h"
+#include "kernels/simt/phase_taps.h"
 
 #define SHIFTS ((TAPS + LEAD + FOLD - 1) / FOLD)
 #define WINDOW_TAP(shift, fold) ((fold)-LEAD + (SHIFTS - 1 - (shift)) * FOLD)
@@ -31,13 +31,6 @@ typedef struct position {
     index_t sample;
     i32 at[AXES];
 } position;
-
-/* The taps of one phase along one axis. Tap number i reads at position + shift - i * shift_step. */
-typedef struct tap_range {
-    i32 first;
-    i32 count;
-    i32 shift;
-} tap_range;
 
 /* It lives through the main loop, so it keeps only what it must. */
 typedef struct tap_walk {
@@ -68,25 +61,6 @@ INLINE position find_position(const simt_conv *p, index_t number) {
         found.at[a] = take_wide_digit(&number, p->axes[a].positions);
     found.sample = number;
     return found;
-}
-
-/* Solves tap * dilation = phase + padding, modulo the stride. */
-INLINE tap_range find_taps(const simt_axis *axis, i32 phase) {
-    tap_range range = {0, axis->taps, axis->padding_shift};
-    if (axis->stride == 1)
-        return range;
-    i32 origin = phase + axis->padding_rest;
-    bool is_reached = take_digit(&origin, axis->common) == 0;
-    index_t product = (index_t)origin * axis->inverse;
-    i32 first = take_wide_digit(&product, axis->tap_step);
-    range.count = 0;
-    if (is_reached && first < axis->taps) {
-        range.first = first;
-        range.count = divide(axis->taps - 1 - first, axis->tap_step) + 1;
-        range.shift +=
-            divide(origin, axis->tap_step) - divide(first * axis->shift_step, axis->tap_step);
-    }
-    return range;
 }
 
 INLINE void find_ranges(tap_range *ranges, const simt_conv *p, const block_share *share) {

@@ -178,7 +178,7 @@ static int64_t modular_inverse(int64_t value, int64_t modulus) {
     return (factors[0] + modulus) % modulus;
 }
 
-static simt_axis make_axis(const conv_axis *axis, int32_t fold, int32_t run) {
+simt_axis pm_simt_axis(const conv_axis *axis, int32_t fold, int32_t run) {
     int64_t dilation = axis->taps > 1 ? axis->dilation : 1;
     int64_t common = pm_gcd(axis->stride, dilation);
     int64_t outputs = pm_ceil_div(axis->output, fold);
@@ -257,8 +257,8 @@ void pm_simt_layer_init(pm_simt_layer *layer, const conv_geometry *geometry, pm_
     layer->positions = p->batch = simple.batch;
     for (int a = 0; a < AXES; a++) {
         bool is_width = a == AXIS_W;
-        p->axes[a] = make_axis(&simple.axes[a], is_width ? layer->fold : 1,
-                               is_width && form.is_direct ? PM_SIMT_RUN : 1);
+        p->axes[a] = pm_simt_axis(&simple.axes[a], is_width ? layer->fold : 1,
+                                  is_width && form.is_direct ? PM_SIMT_RUN : 1);
         layer->positions *= p->axes[a].positions.value;
     }
     p->input_batch_stride = simple.input_batch_stride;

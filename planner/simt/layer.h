@@ -48,6 +48,9 @@ void pm_simt_layer_init(pm_simt_layer *layer, const conv_geometry *geometry, pm_
 /* Whether some offset or position of the layer, with its finished parameters, may pass 31 bits. */
 bool pm_simt_needs_wide_indices(const pm_simt_layer *layer);
 
+/* A phase holds `fold` neighbouring outputs, and a position `run` neighbouring ones. */
+simt_axis pm_simt_axis(const conv_axis *axis, int32_t fold, int32_t run);
+
 /* `value` is from 1 to 2^31 - 1. */
 simt_divisor pm_simt_divisor(int64_t value);
 
