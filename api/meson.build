@@ -19,6 +19,12 @@ library_sources += files(
   'ops/run.c',
   'ops/tuning.c',
   'queue.c',
+  'stream/boxes.c',
+  'stream/conv.c',
+  'stream/conveyor.c',
+  'stream/gemm.c',
+  'stream/plan.c',
+  'stream/run.c',
   'structs.c',
   'views.c',
 )

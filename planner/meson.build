@@ -15,6 +15,10 @@ library_sources += files(
   'simt/gemm.c',
   'simt/layer.c',
   'simt/shape.c',
+  'stream/nest.c',
+  'stream/operators.c',
+  'stream/search.c',
   'tuning.c',
+  'window.c',
 )
 library_sources += embed.process('tuning_defaults.txt')

@@ -65,6 +65,7 @@ static portmem_status open_provider(pm_pool *pool) {
     portmem_pool_kind kind = pool->settings.kind;
     uint64_t page = driver && kind != PORTMEM_POOL_SLABS ? driver->page_bytes(device) : 0;
     bool can_map = page >= pool->alignment && (page & (page - 1)) == 0;
+    pool->page_bytes = can_map ? page : 0;
     if (kind == PORTMEM_POOL_MAPPED && !can_map)
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
                        "a mapped pool needs CUDA's virtual memory, which %s lacks; use slabs",
@@ -99,6 +100,26 @@ portmem_status pm_pool_create(pm_device *device, const pm_pool_settings *setting
     else
         pm_pool_destroy(created);
     return status;
+}
+
+uint64_t pm_pool_budget(const pm_pool *pool) {
+    return pool->stats.budget_bytes;
+}
+
+uint64_t pm_pool_capacity(const pm_pool *pool) {
+    return pm_align_down(pool->stats.budget_bytes,
+                         pool->pages ? pool->page_bytes : pool->alignment);
+}
+
+uint64_t pm_pool_alignment(const pm_pool *pool) {
+    return pool->alignment;
+}
+
+uint64_t pm_pool_budget_for(const pm_pool *pool, uint64_t capacity_bytes) {
+    uint64_t page = pool->page_bytes;
+    bool is_mapped = page && (pool->settings.kind == PORTMEM_POOL_MAPPED ||
+                              capacity_bytes / page >= MIN_PAGES_PER_BUDGET);
+    return pm_align_up(capacity_bytes, is_mapped ? page : pool->alignment);
 }
 
 void pm_pool_destroy(pm_pool *pool) {

@@ -32,6 +32,14 @@ portmem_status pm_pool_create(pm_device *device, const pm_pool_settings *setting
 /* Every lane is closed. NULL is allowed. */
 void pm_pool_destroy(pm_pool *pool);
 
+/* Figures that never change. The capacity is what an empty pool can hold. */
+uint64_t pm_pool_budget(const pm_pool *pool);
+uint64_t pm_pool_capacity(const pm_pool *pool);
+uint64_t pm_pool_alignment(const pm_pool *pool);
+
+/* The least budget under which a pool like this one has that capacity. */
+uint64_t pm_pool_budget_for(const pm_pool *pool, uint64_t capacity_bytes);
+
 portmem_status pm_lane_open(pm_pool *pool, pm_stream *stream, pm_lane **lane);
 
 /* The stream has finished. */

@@ -81,6 +81,7 @@ struct pm_pool {
     const pm_provider *provider;
     pm_pool_settings settings;
     uint64_t alignment;
+    uint64_t page_bytes;         /* 0 unless it is mapped, or would be under a larger budget */
     uint64_t small_limit_bytes;  /* of a block on the small shelf */
     bool has_exclusive_slabs;    /* each serves one queue at a time */
     struct pm_page_table *pages; /* NULL for slabs */

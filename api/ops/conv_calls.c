@@ -49,8 +49,11 @@ portmem_status pm_conv_get_sizes(const pm_conv_layer *layer, portmem_conv_transp
         .column_buffer_bytes = column_buffer_bytes(layer),
     };
     int rank = layer->problem.spatial_rank;
-    for (int i = 0; i < rank; i++)
+    for (int i = 0; i < rank; i++) {
         found.output_size[i] = layer->problem.geometry.axes[AXES - rank + i].output;
+        found.input_begin[i] = layer->input_box[AXES - rank + i].begin;
+        found.input_size[i] = layer->input_box[AXES - rank + i].size;
+    }
     return PM_STRUCT_WRITE(sizes, &found);
 }
 
@@ -72,6 +75,8 @@ static portmem_status run_layer(const portmem_plan *plan, portmem_queue *queue,
                               &run.operands[PM_SLOT_CONV_INPUT]));
     PM_TRY(pm_operand_resolve(context, "weight", args->weight, weight,
                               &run.operands[PM_SLOT_CONV_WEIGHT]));
+    if (pm_conv_layer_lacks_input(layer))
+        run.operands[PM_SLOT_CONV_INPUT] = run.operands[PM_SLOT_CONV_WEIGHT];
     if (args->bias.buffer)
         PM_TRY(pm_operand_resolve(context, "bias", args->bias, layer->bias,
                                   &run.operands[PM_SLOT_CONV_BIAS]));

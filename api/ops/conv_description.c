@@ -60,6 +60,8 @@ static portmem_status check_counts(const portmem_conv_transpose_desc *desc) {
     PM_TRY(check_axes("dilation", desc->dilation, rank, 1));
     PM_TRY(check_axes("padding_begin", desc->padding_begin, rank, 0));
     PM_TRY(check_axes("padding_end", desc->padding_end, rank, 0));
+    PM_TRY(check_axes("window_begin", desc->window_begin, rank, 0));
+    PM_TRY(check_axes("window_size", desc->window_size, rank, 0));
     return check_axes("output_padding", desc->output_padding, rank, 0);
 }
 
@@ -136,6 +138,29 @@ static portmem_status read_axis(const portmem_conv_transpose_desc *desc, int i,
     return PORTMEM_OK;
 }
 
+/* Narrows an axis to its window, if it has one. */
+static portmem_status read_window(const portmem_conv_transpose_desc *desc, int i,
+                                  pm_conv_layer *layer) {
+    int a = AXES - desc->spatial_rank + i;
+    conv_axis *axis = &layer->problem.geometry.axes[a];
+    pm_range window = {desc->window_begin[i], desc->window_size[i]};
+    if (window.begin == 0 && window.size == 0)
+        return PORTMEM_OK;
+    if (layer->kind == PM_CONV_GRADIENTS)
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
+                       "the layer has a window along axis %d, but gradients are of whole layers",
+                       i);
+    if (window.begin + pm_max(1, window.size) > axis->output)
+        return PM_INVALID("window_begin[%d] is %" PRId64 " and window_size[%d] is %" PRId64
+                          ", but the output's size along that axis is %d",
+                          i, window.begin, i, window.size, axis->output);
+    if (window.size == 0)
+        window.size = axis->output - window.begin;
+    layer->input_box[a] = pm_window_inputs(axis, window);
+    *axis = pm_window_axis(axis, window, layer->input_box[a]);
+    return PORTMEM_OK;
+}
+
 static void pack_strides(pm_view *view, portmem_layout layout) {
     static const int innermost_first[][PM_MAX_VIEW_RANK] = {
         [PORTMEM_LAYOUT_CHANNELS_FIRST] = {4, 3, 2, 1, 0},
@@ -189,7 +214,7 @@ static portmem_status read_views(const portmem_conv_transpose_desc *desc, pm_con
     layer->weight.sizes[0] = is_strided ? desc->out_channels : desc->in_channels;
     layer->weight.sizes[1] = is_strided ? geometry->in_channels : geometry->out_channels;
     for (int a = 0; a < AXES; a++) {
-        layer->input.sizes[2 + a] = geometry->axes[a].input;
+        layer->input.sizes[2 + a] = layer->input_box[a].size;
         layer->weight.sizes[2 + a] = geometry->axes[a].taps;
         layer->output.sizes[2 + a] = geometry->axes[a].output;
     }
@@ -225,6 +250,11 @@ static void copy_strides(pm_conv_layer *layer) {
     }
 }
 
+bool pm_conv_layer_lacks_input(const pm_conv_layer *layer) {
+    const pm_range *box = layer->input_box;
+    return box[AXIS_D].size == 0 || box[AXIS_H].size == 0 || box[AXIS_W].size == 0;
+}
+
 /* Only a strided convolution has an `output_size`. */
 static portmem_status read_layer(portmem_conv_transpose_desc given, pm_conv_kind kind,
                                  const int64_t *output_size, pm_conv_layer *layer) {
@@ -252,7 +282,13 @@ static portmem_status read_layer(portmem_conv_transpose_desc given, pm_conv_kind
             (conv_axis){.input = 1, .output = 1, .taps = 1, .stride = 1, .dilation = 1};
     for (int i = 0; i < rank; i++)
         PM_TRY(read_axis(&given, i, output_size, &geometry->axes[AXES - rank + i]));
+    for (int a = 0; a < AXES; a++)
+        layer->input_box[a].size = geometry->axes[a].input;
+    for (int i = 0; i < rank; i++)
+        PM_TRY(read_window(&given, i, layer));
     PM_TRY(read_views(&given, layer));
+    if (pm_conv_layer_lacks_input(layer))
+        memset(layer->input.strides_elements, 0, sizeof layer->input.strides_elements);
     copy_strides(layer);
     return PORTMEM_OK;
 }

@@ -56,7 +56,7 @@ void randomise_layouts(portmem_conv_transpose_desc *desc, rng *random) {
     portmem_conv_transpose_sizes sizes = PORTMEM_CONV_TRANSPOSE_SIZES();
     assert_ok(portmem_conv_transpose_get_sizes(desc, &sizes));
     desc->input_layout = random_layout(random, desc->spatial_rank, desc->batch, desc->in_channels,
-                                       desc->input_size, desc->input_strides_elements);
+                                       sizes.input_size, desc->input_strides_elements);
     desc->output_layout = random_layout(random, desc->spatial_rank, desc->batch, desc->out_channels,
                                         sizes.output_size, desc->output_strides_elements);
 }

@@ -57,6 +57,11 @@ typedef struct portmem_conv_transpose_desc {
     portmem_dtype output_type;
     portmem_activation activation;
     portmem_weight_format weight_format;
+    /* A window: compute only this box of the output. A size of 0 runs to the axis's end. The output
+     * then holds just the window, and the input just the box that the window needs, which
+     * portmem_conv_transpose_get_sizes() tells; the layouts are those of the two boxes. */
+    int64_t window_begin[PORTMEM_MAX_SPATIAL_RANK];
+    int64_t window_size[PORTMEM_MAX_SPATIAL_RANK];
 } portmem_conv_transpose_desc;
 #define PORTMEM_CONV_TRANSPOSE_DESC(...) PORTMEM_STRUCT(portmem_conv_transpose_desc, __VA_ARGS__)
 
@@ -69,7 +74,7 @@ typedef struct portmem_conv_transpose_desc {
 typedef struct portmem_conv_transpose_sizes {
     uint32_t struct_size;
     uint32_t reserved;
-    int64_t output_size[PORTMEM_MAX_SPATIAL_RANK];
+    int64_t output_size[PORTMEM_MAX_SPATIAL_RANK]; /* the window's, if there is one */
     uint64_t input_bytes;
     uint64_t weight_bytes; /* of plain weights */
     uint64_t bias_bytes;
@@ -77,6 +82,11 @@ typedef struct portmem_conv_transpose_sizes {
     /* For comparison: what a method with a column buffer needs for one sample. At most
      * UINT64_MAX. */
     uint64_t column_buffer_bytes;
+    /* The box of the input that the operand holds. Along an axis where the window has a begin or a
+     * size, it runs from the first input that reaches the window to the last; if none does, it is
+     * empty and the input needs no buffer. Along any other axis it is whole. */
+    int64_t input_begin[PORTMEM_MAX_SPATIAL_RANK];
+    int64_t input_size[PORTMEM_MAX_SPATIAL_RANK];
 } portmem_conv_transpose_sizes;
 #define PORTMEM_CONV_TRANSPOSE_SIZES(...) PORTMEM_STRUCT(portmem_conv_transpose_sizes, __VA_ARGS__)
 

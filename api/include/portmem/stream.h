@@ -10,7 +10,7 @@
 #ifndef PORTMEM_STREAM_H
 #define PORTMEM_STREAM_H
 
-#include <portmem/conv_transpose.h>
+#include <portmem/conv.h>
 #include <portmem/gemm.h>
 
 typedef struct portmem_stream_plan portmem_stream_plan;
@@ -71,6 +71,11 @@ typedef struct portmem_gemm_stream_args {
 PORTMEM_API portmem_status portmem_conv_transpose_stream_plan(
     portmem_context *context, const portmem_conv_transpose_desc *desc,
     const portmem_plan_options *options, uint64_t budget_bytes, portmem_stream_plan **plan);
+PORTMEM_API portmem_status portmem_conv_stream_plan(portmem_context *context,
+                                                    const portmem_conv_desc *desc,
+                                                    const portmem_plan_options *options,
+                                                    uint64_t budget_bytes,
+                                                    portmem_stream_plan **plan);
 PORTMEM_API portmem_status portmem_gemm_stream_plan(portmem_context *context,
                                                     const portmem_gemm_desc *desc,
                                                     const portmem_plan_options *options,
@@ -83,6 +88,9 @@ PORTMEM_API portmem_status portmem_gemm_stream_plan(portmem_context *context,
 PORTMEM_API portmem_status portmem_conv_transpose_stream_run(const portmem_stream_plan *plan,
                                                              portmem_queue *queue,
                                                              const portmem_conv_stream_args *args);
+PORTMEM_API portmem_status portmem_conv_stream_run(const portmem_stream_plan *plan,
+                                                   portmem_queue *queue,
+                                                   const portmem_conv_stream_args *args);
 PORTMEM_API portmem_status portmem_gemm_stream_run(const portmem_stream_plan *plan,
                                                    portmem_queue *queue, double alpha, double beta,
                                                    const portmem_gemm_stream_args *args);

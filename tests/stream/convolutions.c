@@ -1,0 +1,102 @@
+/* Streamed convolutions, against the reference. */
+#include "tests/stream/layers.h"
+#include "tests/stream/promise.h"
+
+TestSuite(stream_conv, .fini = close_test_context);
+
+static portmem_conv_stream_args host_args(conv_trial *t, promise *p) {
+    conv_trial_upload(t);
+    return PORTMEM_CONV_STREAM_ARGS(.input = t->input.count ? t->input.bytes : NULL,
+                                    .weight = t->weight.bytes, .bias = t->bias.bytes,
+                                    .output = t->output.bytes, .progress = promise_note,
+                                    .progress_user_data = p);
+}
+
+static portmem_stream_info check_stream(const portmem_conv_transpose_desc *desc,
+                                        portmem_plan_options options, uint64_t budget_bytes,
+                                        uint64_t seed) {
+    portmem_stream_plan *plan;
+    assert_ok(
+        portmem_conv_transpose_stream_plan(test_context(), desc, &options, budget_bytes, &plan));
+    conv_trial t = window_trial_create(desc, seed % 4 != 0, seed);
+    promise p = promise_open(plan, budget_bytes);
+    portmem_conv_stream_args args = host_args(&t, &p);
+    assert_ok(portmem_conv_transpose_stream_run(plan, test_queue(), &args));
+    promise_check(&p);
+    guarded_upload(&t.output);
+    conv_trial_verify(&t, "stream");
+    conv_trial_destroy(&t);
+    portmem_stream_plan_destroy(plan);
+    return p.info;
+}
+
+static portmem_stream_plan *described(const portmem_conv_transpose_desc *desc) {
+    portmem_plan_options options = test_plan_options();
+    options.flags = PORTMEM_PLAN_DESCRIBE_ONLY;
+    portmem_stream_plan *plan;
+    assert_ok(
+        portmem_conv_transpose_stream_plan(test_context(), desc, &options, UINT64_MAX, &plan));
+    return plan;
+}
+
+/* Gives how many were cut. */
+static int64_t check_random_streams(layer_family family, int64_t count, uint64_t seed) {
+    rng random = {seed};
+    int64_t cut = 0;
+    for (int64_t n = 0; n < count; n++) {
+        portmem_conv_transpose_desc desc = random_layer(&family, &random);
+        if (n % 3 == 2)
+            add_random_window(&desc, false, &random);
+        randomise_layouts(&desc, &random);
+        portmem_conv_transpose_sizes sizes = sizes_of(&desc);
+        uint64_t budget = random_budget(described(&desc), sizes.output_bytes, &random);
+        cut +=
+            check_stream(&desc, test_plan_options_within(0), budget, rng_next(&random)).chunks > 1;
+    }
+    return cut;
+}
+
+Test(stream_conv, random_layers_windows_and_budgets) {
+    int64_t count = by_scale(3, 200, 2000);
+    cr_assert_geq(check_random_streams((layer_family){.group_outputs = 1}, count, 1), count / 3);
+}
+
+Test(stream_conv, random_wide_layers) {
+    static const layer_family families[] = {
+        {.group_outputs = 1,
+         .width = {.kernel = 5, .stride = 2, .padding = 2, .output_padding = 1}},
+        {.group_outputs = 20, .width = {.kernel = 2, .stride = 5}},
+        {.group_outputs = 8, .width = {.kernel = 3, .stride = 2, .padding = 1, .dilation = 4}},
+    };
+    for (int64_t i = 0; i < by_scale(1, 1, COUNT(families)); i++)
+        cr_assert_gt(check_random_streams(families[i], by_scale(1, 20, 20), 2 + (uint64_t)i), 0);
+}
+
+Test(stream_conv, every_type) {
+    static const portmem_dtype types[] = {PORTMEM_DTYPE_F16, PORTMEM_DTYPE_F64, PORTMEM_DTYPE_BF16};
+    for (int64_t i = 0; i < by_scale(0, 2, COUNT(types)); i++)
+        cr_assert_gt(
+            check_random_streams((layer_family){.group_outputs = 1, .type = types[i]}, 20, 5), 0);
+}
+
+Test(stream_conv, weights_larger_than_the_budget_are_cut_by_channels) {
+    portmem_conv_transpose_desc desc = LAYER("1x24x6x5", 100, .kernel = 3, .stride = 2);
+    uint64_t budget = sizes_of(&desc).weight_bytes * 3 / 4;
+    portmem_stream_info info = check_stream(&desc, test_plan_options(), budget, 1);
+    cr_assert_lt(info.chunk_shape[1], desc.out_channels);
+}
+
+/* Its boxes pass through the staging memory in many pieces. */
+Test(stream_conv, large_chunks_overlap) {
+    if (by_scale(1, 0, 0))
+        return;
+    portmem_conv_transpose_desc desc = LAYER("1x1x2500x1100", 1, .kernel = 1);
+    portmem_stream_info info = check_stream(&desc, test_plan_options_within(0), 64 << 20, 1);
+    cr_assert_gt(info.download_bytes / info.chunks, info.staging_bytes / 8);
+}
+
+Test(stream_conv, an_empty_batch_has_no_chunks) {
+    portmem_conv_transpose_desc desc = LAYER("0x3x4x1", 1, .kernel = 1);
+    portmem_stream_info info = check_stream(&desc, test_plan_options_within(0), 1, 1);
+    cr_assert(info.chunks == 0 && info.device_bytes == 0 && info.upload_bytes == 0);
+}
