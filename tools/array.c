@@ -59,7 +59,7 @@ static int64_t count_elements(const array *a) {
     return count;
 }
 
-static bool is_packed_as(const array *a, portmem_dtype type) {
+bool array_is_packed_as(const array *a, portmem_dtype type) {
     int64_t stride = dtype_bytes(type);
     for (int i = a->rank - 1; i >= 0; stride *= a->shape[i--])
         if (a->shape[i] > 1 && a->strides_bytes[i] != stride)
@@ -98,10 +98,18 @@ static void convert_piece(const array *a, int64_t first, int64_t count, char *pi
     }
 }
 
+void array_to_packed(const array *from, portmem_dtype type, char *to) {
+    convert_piece(from, 0, count_elements(from), to, type, true);
+}
+
+void array_from_packed(char *from, portmem_dtype type, const array *to) {
+    convert_piece(to, 0, count_elements(to), from, type, false);
+}
+
 static exit_status transfer(portmem_queue *queue, const array *a, portmem_dtype type,
                             portmem_buffer buffer, bool is_upload) {
     int64_t total = count_elements(a), size = dtype_bytes(type);
-    bool is_direct = is_packed_as(a, type);
+    bool is_direct = array_is_packed_as(a, type);
     char *staging = is_direct ? NULL : malloc((size_t)(PIECE_ELEMENTS * size));
     if (!is_direct && !staging)
         return FAIL(EXIT_OTHER, "the host is out of memory");

@@ -1,4 +1,4 @@
-/* Strided arrays in host memory, and their way to and from a packed device buffer. */
+/* Strided arrays in host memory, and their way to and from packed memory. */
 #ifndef TOOLS_ARRAY_H
 #define TOOLS_ARRAY_H
 
@@ -30,7 +30,12 @@ bool array_pack(array *a, bool is_fortran_order, int64_t *bytes);
 array array_with_leading_axis(array a);
 array array_with_axis_last(array a, int axis);
 
-/* The buffer holds the elements in C order, as `type`. They pass through a few MiB at a time. */
+/* Packed memory holds the elements in C order, as `type`. */
+bool array_is_packed_as(const array *a, portmem_dtype type);
+void array_to_packed(const array *from, portmem_dtype type, char *to);
+void array_from_packed(char *from, portmem_dtype type, const array *to);
+
+/* So does the buffer. They pass through a few MiB at a time. */
 exit_status array_upload(portmem_queue *queue, const array *from, portmem_dtype type,
                          portmem_buffer to);
 exit_status array_download(portmem_queue *queue, portmem_buffer from, portmem_dtype type,

@@ -1,6 +1,8 @@
 #include "tools/job.h"
 
+#include "tools/placement.h"
 #include "tools/printing.h"
+#include "tools/stream_report.h"
 
 #include <math.h>
 #include <string.h>
@@ -50,62 +52,36 @@ exit_status job_open(const options *given, job *j) {
 }
 
 void job_close(job *j) {
-    while (j->buffer_count > 0)
-        portmem_buffer_free(j->queue, j->buffers[--j->buffer_count]);
-    portmem_plan_destroy(j->plan);
+    job_release(j);
     portmem_context_destroy(j->context);
     *j = (job){0};
 }
 
-exit_status job_allocate(job *j, uint64_t bytes, const char *tag, portmem_operand *operand) {
-    *operand = (portmem_operand){0};
-    TRY_LIBRARY(portmem_buffer_allocate(j->queue, bytes, tag, &operand->buffer));
-    j->buffers[j->buffer_count++] = operand->buffer;
-    j->tensor_bytes += bytes;
-    return EXIT_OK;
-}
-
-exit_status job_plan(job *j, portmem_status (*plan)(job *j, const void *desc), const void *desc) {
-    portmem_pool_stats pool = PORTMEM_POOL_STATS();
-    portmem_plan_info info = PORTMEM_PLAN_INFO();
-    TRY_LIBRARY(plan(j, desc));
-    TRY_LIBRARY(portmem_pool_get_stats(j->context, &pool));
-    TRY_LIBRARY(portmem_plan_get_info(j->plan, &info));
-    uint64_t room = pool.budget_bytes - pool.reserved_bytes;
-    if (info.workspace_bytes <= room)
-        return EXIT_OK;
-    portmem_plan_destroy(j->plan);
-    j->plan_options.workspace_policy = PORTMEM_WORKSPACE_LIMIT;
-    j->plan_options.workspace_limit_bytes = room;
-    return from_library(plan(j, desc));
-}
-
-static exit_status time_once(job *j, job_enqueue *enqueue, const void *operands, progress *line) {
+static exit_status time_once(job *j, progress *line) {
     double started = seconds_now();
-    TRY_LIBRARY(enqueue(j, operands, line));
+    TRY_LIBRARY(j->stream ? j->operation->stream(j, line) : j->operation->enqueue(j, line));
     TRY_LIBRARY(portmem_queue_finish(j->queue));
     j->seconds = fmin(j->seconds, seconds_now() - started);
     return EXIT_OK;
 }
 
-static exit_status run_with_progress(job *j, job_enqueue *enqueue, const void *operands,
-                                     const char *label) {
+static exit_status run_with_progress(job *j, const char *label) {
     progress line = progress_start(label);
-    exit_status status = time_once(j, enqueue, operands, line.is_on_terminal ? &line : NULL);
+    exit_status status = time_once(j, line.is_on_terminal ? &line : NULL);
     progress_end(&line);
     return status;
 }
 
-exit_status job_run(job *j, job_enqueue *enqueue, const void *operands) {
-    return run_with_progress(j, enqueue, operands, "running");
+exit_status job_run(job *j) {
+    return run_with_progress(j, "running");
 }
 
-exit_status job_time(job *j, job_enqueue *enqueue, const void *operands) {
-    return time_once(j, enqueue, operands, NULL);
+exit_status job_time(job *j) {
+    return time_once(j, NULL);
 }
 
-exit_status job_bench(job *j, job_enqueue *enqueue, const void *operands, int64_t repeat) {
-    TRY(run_with_progress(j, enqueue, operands, "warming up"));
+exit_status job_bench(job *j, int64_t repeat) {
+    TRY(run_with_progress(j, "warming up"));
     if (repeat == 0)
         repeat = (int64_t)fmax(1, fmin(DEFAULT_MOST_RUNS, DEFAULT_BENCH_SECONDS / j->seconds));
     j->seconds = INFINITY;
@@ -114,7 +90,7 @@ exit_status job_bench(job *j, job_enqueue *enqueue, const void *operands, int64_
     exit_status status = EXIT_OK;
     for (int64_t done = 0; done < repeat && status == EXIT_OK; done++) {
         progress_show(&line, (double)done / (double)repeat);
-        status = time_once(j, enqueue, operands, NULL);
+        status = time_once(j, NULL);
     }
     progress_end(&line);
     return status;
@@ -131,10 +107,16 @@ exit_status job_report(const job *j, json_t *result) {
     portmem_device_info device = PORTMEM_DEVICE_INFO();
     portmem_plan_info plan = PORTMEM_PLAN_INFO();
     portmem_pool_stats pool = PORTMEM_POOL_STATS();
+    portmem_stream_info stream = PORTMEM_STREAM_INFO();
     TRY_LIBRARY(portmem_context_get_device(j->context, &device));
-    TRY_LIBRARY(portmem_plan_get_info(j->plan, &plan));
+    TRY_LIBRARY(portmem_plan_get_info(
+        j->stream ? portmem_stream_plan_get_chunk(j->stream) : j->plan, &plan));
     TRY_LIBRARY(portmem_pool_get_stats(j->context, &pool));
-    double gflops = 2 * plan.multiply_adds / j->seconds * 1e-9;
+    if (j->stream)
+        TRY_LIBRARY(portmem_stream_plan_get_info(j->stream, &stream));
+    problem_summary summary = j->operation->summarize(j->problem);
+    uint64_t tensor_bytes = summary_tensor_bytes(&summary);
+    double gflops = 2 * (j->stream ? stream.multiply_adds : plan.multiply_adds) / j->seconds * 1e-9;
 
     put_text(result, "device", device.id);
     put_text(result, "device_name", device.name);
@@ -142,7 +124,7 @@ exit_status job_report(const job *j, json_t *result) {
     put_text(result, "tile", plan.tile);
     put_real(result, "seconds", j->seconds);
     put_real(result, "gflops", gflops);
-    put_count(result, "tensor_bytes", j->tensor_bytes);
+    put_count(result, "tensor_bytes", tensor_bytes);
     put_count(result, "workspace_bytes", plan.workspace_bytes);
     put_count(result, "peak_reserved_bytes", pool.peak_reserved_bytes);
 
@@ -151,9 +133,20 @@ exit_status job_report(const job *j, json_t *result) {
     say("time       %.3f %s, %.1f GFLOP/s\n", j->seconds < 1 ? j->seconds * 1e3 : j->seconds,
         j->seconds < 1 ? "ms" : "s", gflops);
     job_report_emulation(&device, result);
-    say("memory     tensors %s, workspace %s, peak reserved %s\n", SIZE_TEXT(j->tensor_bytes),
+    say("memory     tensors %s, workspace %s, peak reserved %s\n", SIZE_TEXT(tensor_bytes),
         SIZE_TEXT(plan.workspace_bytes), SIZE_TEXT(pool.peak_reserved_bytes));
     if (plan.has_outside_memory)
         say("           the library's code takes more, outside the pool\n");
+    if (summary.has_column_buffer) {
+        put_count(result, "column_buffer_bytes", summary.column_buffer_bytes);
+        say("           a column buffer would have taken %s\n",
+            SIZE_TEXT(summary.column_buffer_bytes));
+    }
+    put_flag(result, "streamed", j->stream);
+    if (j->stream) {
+        stream_to_json(&stream, result);
+        say("streamed   %s\n           %s\n", STREAM_CHUNKS_TEXT(&stream),
+            STREAM_TRAFFIC_TEXT(&stream));
+    }
     return EXIT_OK;
 }

@@ -3,6 +3,7 @@
 #define TOOLS_JOB_H
 
 #include "tools/options.h"
+#include "tools/output_file.h"
 #include "tools/progress.h"
 
 #include <jansson.h>
@@ -12,21 +13,30 @@
     OPTION_DTYPE, OPTION_DEVICE, OPTION_WORKSPACE, OPTION_BUDGET, OPTION_ENGINE, OPTION_TILE,      \
         OPTION_MATH
 
-#define MAX_JOB_BUFFERS 8
+#define MAX_TENSORS 4
+
+/* On the device, or on the host if the job streams. Either way it is packed. */
+typedef struct job_tensor {
+    const char *name;
+    uint64_t bytes;
+    portmem_operand operand;
+    char *host;
+    output_file scratch; /* behind `host`, unless that is a caller's array */
+} job_tensor;
 
 typedef struct job {
+    const struct operation *operation; /* these two are set by job_place() */
+    const union problem *problem;
     portmem_context *context;
     portmem_queue *queue;
     portmem_plan_options plan_options;
-    portmem_plan *plan; /* the command makes it */
-    portmem_buffer buffers[MAX_JOB_BUFFERS];
-    int buffer_count;
-    uint64_t tensor_bytes;
+    portmem_plan *plan;          /* if the tensors are on the device */
+    portmem_stream_plan *stream; /* if they are not */
+    portmem_dtype type;
+    job_tensor tensors[MAX_TENSORS]; /* the output last */
+    int tensor_count;
     double seconds; /* of the best run */
 } job;
-
-/* Enqueues the operation once. If `line` is not NULL, it reports there. */
-typedef portmem_status job_enqueue(const job *j, const void *operands, progress *line);
 
 /* --engine, --tile, --math and --workspace. */
 exit_status read_plan_options(const options *given, portmem_plan_options *plan_options);
@@ -38,18 +48,12 @@ exit_status read_context_options(const options *given, portmem_context_options *
 exit_status job_open(const options *given, job *j);
 void job_close(job *j);
 
-/* A buffer that lasts as long as the job. */
-exit_status job_allocate(job *j, uint64_t bytes, const char *tag, portmem_operand *operand);
-
-/* Sets `plan` through the operator's call, within what the buffers have left of the budget. */
-exit_status job_plan(job *j, portmem_status (*plan)(job *j, const void *desc), const void *desc);
-
 /* These set `seconds`: from one run, or from a warm-up and `repeat` runs (0: as time allows). */
-exit_status job_run(job *j, job_enqueue *enqueue, const void *operands);
-exit_status job_bench(job *j, job_enqueue *enqueue, const void *operands, int64_t repeat);
+exit_status job_run(job *j);
+exit_status job_bench(job *j, int64_t repeat);
 
 /* One more run, with no progress shown; it lowers `seconds` if it is faster. */
-exit_status job_time(job *j, job_enqueue *enqueue, const void *operands);
+exit_status job_time(job *j);
 
 /* Marks the times just printed, if the device is the test driver's or Oclgrind's. */
 void job_report_emulation(const portmem_device_info *device, json_t *result);

@@ -1,12 +1,10 @@
-/* What `report` and `tune` need of an operator. */
+/* What the commands need of an operator. */
 #ifndef TOOLS_OPERATION_H
 #define TOOLS_OPERATION_H
 
 #include "tools/conv/layer.h"
 #include "tools/gemm/product.h"
 #include "tools/table.h"
-
-#define MAX_TENSORS 4
 
 typedef union problem {
     layer layer;
@@ -22,7 +20,7 @@ typedef struct problem_summary {
     char text[CELL_BYTES];
     portmem_dtype type;
     int64_t batch;
-    tensor tensors[MAX_TENSORS]; /* in the order of their allocation, the output last */
+    tensor tensors[MAX_TENSORS]; /* the output last */
     int tensor_count;
     bool has_column_buffer;
     uint64_t column_buffer_bytes;
@@ -35,12 +33,23 @@ typedef struct operation {
     portmem_status (*set_batch)(problem *p, int64_t batch);
     portmem_status (*plan)(const problem *p, portmem_context *context,
                            const portmem_plan_options *plan_options, portmem_plan **plan);
-    /* Allocates, plans, and fills the inputs with random data. */
-    exit_status (*load)(problem *p, job *j, portmem_operand *output);
-    job_enqueue *enqueue;
-    /* Compares outputs of a loaded problem with double precision. */
-    exit_status (*sample)(const problem *p, const job *j, sample_check *check);
+    /* Enqueues it once, on the job's tensors. If `line` is not NULL, it reports there. */
+    portmem_status (*enqueue)(const job *j, progress *line);
+    /* Compares outputs with double precision, after job_load_random() and a run. */
+    exit_status (*sample)(const job *j, sample_check *check);
+    /* Optional, as a pair: the same on host arrays. */
+    portmem_status (*plan_stream)(const problem *p, portmem_context *context,
+                                  const portmem_plan_options *plan_options, uint64_t budget_bytes,
+                                  portmem_stream_plan **plan);
+    portmem_status (*stream)(const job *j, progress *line);
 } operation;
+
+static inline uint64_t summary_tensor_bytes(const problem_summary *summary) {
+    uint64_t bytes = 0;
+    for (int i = 0; i < summary->tensor_count; i++)
+        bytes += summary->tensors[i].bytes;
+    return bytes;
+}
 
 extern const operation conv_transpose_operation;
 extern const operation gemm_operation;

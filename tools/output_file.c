@@ -17,13 +17,28 @@
 
 static char *_Atomic unfinished[MAX_OPEN_FILES];
 
-static void remove_unfinished(int signal_number) {
+static void remove_unfinished(void) {
     for (int i = 0; i < MAX_OPEN_FILES; i++) {
         const char *path = unfinished[i];
         if (path)
             unlink(path);
     }
+}
+
+static void end_by_signal(int signal_number) {
+    remove_unfinished();
     raise(signal_number);
+}
+
+/* This is how a mapped file fails. Claimed space can still run out, where a disk copies on write.
+ */
+static void end_by_bus_error(int signal_number) {
+    static const char message[] = "portmem: a mapped file failed: its disk is full or faulty, or "
+                                  "another program cut it short\n";
+    remove_unfinished();
+    ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+    (void)written;
+    _exit(EXIT_OTHER);
 }
 
 static void track(char *from, char *to) {
@@ -37,12 +52,13 @@ static void track(char *from, char *to) {
 
 static void watch_signals(void) {
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
-    struct sigaction action = {.sa_handler = remove_unfinished, .sa_flags = (int)SA_RESETHAND};
+    struct sigaction action = {.sa_handler = end_by_signal, .sa_flags = (int)SA_RESETHAND};
     for (size_t i = 0; i < COUNT(endings); i++) {
         struct sigaction before;
         if (sigaction(endings[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(endings[i], &action, NULL);
     }
+    signal(SIGBUS, end_by_bus_error);
     signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes then shows as an error */
 }
 
@@ -77,6 +93,13 @@ static char *follow_links(const char *path) {
     return current;
 }
 
+static exit_status adopt(output_file *file, int descriptor) {
+    file->stream = fdopen(descriptor, "w+b");
+    if (!file->stream)
+        close(descriptor);
+    return file->stream ? EXIT_OK : cannot_write(file, ENOMEM);
+}
+
 static exit_status open_beside(output_file *file, mode_t mode) {
     file->destination = follow_links(file->path);
     char *name = file->destination ? beside(file->destination, ".portmem-XXXXXX") : NULL;
@@ -89,10 +112,7 @@ static exit_status open_beside(output_file *file, mode_t mode) {
     file->temporary = name;
     track(NULL, name);
     fchmod(descriptor, mode); /* some file systems have no modes */
-    file->stream = fdopen(descriptor, "w+b");
-    if (!file->stream)
-        close(descriptor);
-    return file->stream ? EXIT_OK : cannot_write(file, ENOMEM);
+    return adopt(file, descriptor);
 }
 
 exit_status output_file_open(const char *path, output_file *file) {
@@ -114,6 +134,24 @@ exit_status output_file_open(const char *path, output_file *file) {
         return open_beside(file, existing.st_mode & 0777);
     file->stream = tmpfile();
     return file->stream ? EXIT_OK : cannot_write(file, errno);
+}
+
+exit_status output_file_open_scratch(output_file *file) {
+    static char description[PATH_MAX];
+    const char *folder = getenv("TMPDIR");
+    /* /tmp is often in memory. */
+    if (!folder || !*folder)
+        folder = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : P_tmpdir;
+    snprintf(description, sizeof description, "a temporary file in %s (see TMPDIR)", folder);
+    *file = (output_file){.path = description};
+    watch_signals();
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%s/.portmem-XXXXXX", folder);
+    int descriptor = mkostemp(name, O_CLOEXEC);
+    if (descriptor < 0)
+        return cannot_write(file, errno);
+    unlink(name);
+    return adopt(file, descriptor);
 }
 
 exit_status output_file_map(output_file *file, size_t bytes) {

@@ -23,6 +23,9 @@ typedef struct output_file {
 /* Whatever it returns, the file must be closed. `path` must outlive it. */
 exit_status output_file_open(const char *path, output_file *file);
 
+/* A file with no name, in $TMPDIR or else /var/tmp, which is only ever closed. */
+exit_status output_file_open_scratch(output_file *file);
+
 /* Claims the disk space for the whole file, and maps it for writing. */
 exit_status output_file_map(output_file *file, size_t bytes);
 

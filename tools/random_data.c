@@ -27,18 +27,20 @@ double random_element(random_tensor data, int64_t index) {
     return dtype_load(data.type, &stored);
 }
 
+void random_fill_host(random_tensor data, int64_t first, char *to, uint64_t bytes) {
+    for (uint64_t at = 0, size = (uint64_t)dtype_bytes(data.type); at < bytes; at += size)
+        store_element(data, first++, to + at);
+}
+
 exit_status random_fill(portmem_queue *queue, random_tensor data, portmem_operand to,
                         uint64_t bytes) {
     char *piece = malloc(PIECE_BYTES);
     if (!piece)
         return FAIL(EXIT_OTHER, "the host is out of memory");
-    uint64_t size = (uint64_t)dtype_bytes(data.type);
-    int64_t index = 0;
     portmem_status status = PORTMEM_OK;
     for (uint64_t done = 0; done < bytes && status == PORTMEM_OK; done += PIECE_BYTES) {
         uint64_t count = bytes - done < PIECE_BYTES ? bytes - done : PIECE_BYTES;
-        for (uint64_t at = 0; at < count; at += size)
-            store_element(data, index++, piece + at);
+        random_fill_host(data, (int64_t)done / dtype_bytes(data.type), piece, count);
         status = portmem_buffer_write(queue, (portmem_operand){to.buffer, to.offset_bytes + done},
                                       piece, count);
     }
@@ -46,16 +48,11 @@ exit_status random_fill(portmem_queue *queue, random_tensor data, portmem_operan
     return from_library(status);
 }
 
-exit_status sample_check_add(sample_check *check, portmem_queue *queue, portmem_operand output,
-                             int64_t index, double expected) {
-    double stored;
-    output.offset_bytes += (uint64_t)(index * dtype_bytes(check->type));
-    TRY_LIBRARY(portmem_buffer_read(queue, &stored, output, (uint64_t)dtype_bytes(check->type)));
-    double error = dtype_load(check->type, &stored) - expected;
+void sample_check_add(sample_check *check, double actual, double expected) {
+    double error = actual - expected;
     check->samples++;
     check->squared_error += error * error;
     check->squared_norm += expected * expected;
-    return EXIT_OK;
 }
 
 static double tolerance(portmem_dtype type, uint32_t math) {

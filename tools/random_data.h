@@ -13,7 +13,7 @@ typedef struct random_tensor {
     portmem_dtype type;
 } random_tensor;
 
-/* Outputs read back from the device, against double precision. */
+/* Sampled outputs, against double precision. */
 typedef struct sample_check {
     portmem_dtype type;
     int samples;
@@ -26,11 +26,12 @@ uint64_t random_bits(uint64_t seed, uint64_t index);
 /* From -1 to 1, as the type stores it. */
 double random_element(random_tensor data, int64_t index);
 
+/* `first` is the index of the element at `to`. */
+void random_fill_host(random_tensor data, int64_t first, char *to, uint64_t bytes);
 exit_status random_fill(portmem_queue *queue, random_tensor data, portmem_operand to,
                         uint64_t bytes);
 
-exit_status sample_check_add(sample_check *check, portmem_queue *queue, portmem_operand output,
-                             int64_t index, double expected);
+void sample_check_add(sample_check *check, double actual, double expected);
 
 /* Gives the error, and fails if it is more than the type and the `math` flags explain. */
 exit_status sample_check_judge(const sample_check *check, uint32_t math, double *error);

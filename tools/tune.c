@@ -1,6 +1,6 @@
 /* portmem tune */
 #include "tools/command.h"
-#include "tools/operation.h"
+#include "tools/placement.h"
 #include "tools/printing.h"
 
 #include <limits.h>
@@ -32,7 +32,6 @@ typedef struct contest {
     problem_summary summary;
     job job;               /* its plan is the untuned one */
     portmem_plan *listing; /* of all candidates */
-    portmem_operand output;
     contender *contenders;
     uint32_t count;
 } contest;
@@ -40,12 +39,13 @@ typedef struct contest {
 /* All ones is a NaN in every type, so no candidate passes on the result of the one before. */
 static exit_status poison_output(const contest *c) {
     static unsigned char ones[POISON_BYTES];
-    uint64_t bytes = c->summary.tensors[c->summary.tensor_count - 1].bytes;
+    const job_tensor *output = &c->job.tensors[c->job.tensor_count - 1];
+    uint64_t bytes = output->bytes;
     memset(ones, UCHAR_MAX, sizeof ones);
     for (uint64_t done = 0; done < bytes; done += POISON_BYTES)
-        TRY_LIBRARY(portmem_buffer_write(
-            c->job.queue, (portmem_operand){c->output.buffer, c->output.offset_bytes + done}, ones,
-            bytes - done < POISON_BYTES ? bytes - done : POISON_BYTES));
+        TRY_LIBRARY(
+            portmem_buffer_write(c->job.queue, (portmem_operand){output->operand.buffer, done},
+                                 ones, bytes - done < POISON_BYTES ? bytes - done : POISON_BYTES));
     return EXIT_OK;
 }
 
@@ -70,14 +70,14 @@ static exit_status qualify(const contest *c, contender *one) {
     TRY_LIBRARY(planned);
     TRY(poison_output(c));
     job j = job_of(c, one);
-    exit_status status = job_run(&j, c->operation->enqueue, &c->problem);
+    exit_status status = job_run(&j);
     if (status == EXIT_DOES_NOT_FIT) {
         format_into(one->fault, "its workspace does not fit the budget");
         return EXIT_OK;
     }
     TRY(status);
     sample_check check = {.type = c->summary.type};
-    TRY(c->operation->sample(&c->problem, &j, &check));
+    TRY(c->operation->sample(&j, &check));
     if (sample_check_judge(&check, named.math, &one->error) != EXIT_OK) {
         format_into(one->fault, "%s", failure_message());
         /* A vendor's library may just lose digits in a long sum. */
@@ -104,7 +104,7 @@ static exit_status race(const contest *c, int64_t repeat, progress *line) {
                 continue;
             progress_show(line, ((double)round + (double)i / c->count) / (double)rounds);
             job j = job_of(c, one);
-            TRY(job_time(&j, c->operation->enqueue, &c->problem));
+            TRY(job_time(&j));
             one->seconds = j.seconds;
         }
         if (!repeat)
@@ -224,7 +224,8 @@ static exit_status hold_contest(const options *given, contest *c, json_t *result
     TRY_LIBRARY(portmem_context_get_device(c->job.context, &device));
     c->summary = c->operation->summarize(&c->problem);
     c->job.plan_options.flags |= PORTMEM_PLAN_UNTUNED;
-    TRY(c->operation->load(&c->problem, &c->job, &c->output));
+    TRY(job_place_on_device(&c->job, c->operation, &c->problem, c->job.context));
+    TRY(job_load_random(&c->job));
     TRY(compete(c, repeat));
     put_text(result, "device", device.id);
     put_text(result, "device_name", device.name);

@@ -82,9 +82,11 @@ def test_registers_are_as_compiled_for_the_named_card(tool):
 
 def test_fits_agrees_with_bench_at_the_edge_of_a_budget(tool):
     largest = report(tool, *SMALL, "--budget=1MiB")["largest_batch"]
-    for batch, status in [(largest, 0), (largest + 1, 3)]:
+    for batch, streamed in [(largest, False), (largest + 1, True)]:
         shape = f"--input-shape={batch}x8x12x20"
-        assert tool("bench", *SMALL, shape, "--budget=1MiB", "--repeat=1").returncode == status
+        assert (
+            tool.json("bench", *SMALL, shape, "--budget=1MiB", "--repeat=1")["streamed"] == streamed
+        )
 
 
 @pytest.mark.parametrize("problem", [SMALL, PRODUCT], ids=["conv-transpose", "gemm"])

@@ -1,17 +1,16 @@
 /* portmem bench conv-transpose */
-#include "tools/command.h"
-#include "tools/conv/layer.h"
-#include "tools/random_data.h"
+#include "tools/bench.h"
+#include "tools/placement.h"
 
 #include <math.h>
 
 #define CHECKED_OUTPUTS 256
+#define SEED_SAMPLES (MAX_TENSORS + 1)
 
 enum {
-    SEED_INPUT = 1,
-    SEED_WEIGHT,
-    SEED_BIAS,
-    SEED_SAMPLES
+    INPUT,
+    WEIGHT,
+    BIAS
 };
 
 typedef struct place {
@@ -48,34 +47,22 @@ static double expected_output(const layer *l, const place *output) {
     int64_t taps = 1, first_channel = output->channel / outs * ins;
     for (int i = 0; i < desc->spatial_rank; i++)
         taps *= desc->kernel_size[i];
-    double sum =
-        l->has_bias ? random_element((random_tensor){SEED_BIAS, type}, output->channel) : 0;
+    double sum = l->has_bias ? random_element(job_random_input(type, BIAS), output->channel) : 0;
     for (int64_t tap = 0; tap < taps; tap++) {
         place source = {.sample = output->sample};
         if (!find_source(desc, output, tap, &source))
             continue;
         for (source.channel = first_channel; source.channel < first_channel + ins; source.channel++)
-            sum += random_element((random_tensor){SEED_INPUT, type},
+            sum += random_element(job_random_input(type, INPUT),
                                   index_of(l, &source, desc->in_channels, desc->input_size)) *
-                   random_element((random_tensor){SEED_WEIGHT, type},
+                   random_element(job_random_input(type, WEIGHT),
                                   (source.channel * outs + output->channel % outs) * taps + tap);
     }
     return desc->activation == PORTMEM_ACTIVATION_RELU ? fmax(sum, 0) : sum;
 }
 
-exit_status layer_fill_random(const layer *l, const job *j) {
-    portmem_dtype type = l->desc.input_type;
-    TRY(random_fill(j->queue, (random_tensor){SEED_INPUT, type}, l->args.input,
-                    l->sizes.input_bytes));
-    TRY(random_fill(j->queue, (random_tensor){SEED_WEIGHT, type}, l->args.weight,
-                    l->sizes.weight_bytes));
-    if (l->has_bias)
-        TRY(random_fill(j->queue, (random_tensor){SEED_BIAS, type}, l->args.bias,
-                        l->sizes.bias_bytes));
-    return EXIT_OK;
-}
-
-exit_status layer_sample(const layer *l, const job *j, sample_check *check) {
+exit_status layer_sample(const job *j, sample_check *check) {
+    const layer *l = &j->problem->layer;
     uint64_t draws = 0;
 #define DRAW(limit) (int64_t)(random_bits(SEED_SAMPLES, draws++) % (uint64_t)(limit))
     for (int n = 0; n < CHECKED_OUTPUTS && l->desc.batch > 0; n++) {
@@ -83,34 +70,15 @@ exit_status layer_sample(const layer *l, const job *j, sample_check *check) {
         output.channel = DRAW(l->desc.out_channels);
         for (int i = 0; i < l->desc.spatial_rank; i++)
             output.at[i] = DRAW(l->sizes.output_size[i]);
-        TRY(sample_check_add(check, j->queue, l->args.output,
-                             index_of(l, &output, l->desc.out_channels, l->sizes.output_size),
-                             expected_output(l, &output)));
+        TRY(job_sample(j, index_of(l, &output, l->desc.out_channels, l->sizes.output_size),
+                       expected_output(l, &output), check));
     }
 #undef DRAW
     return EXIT_OK;
 }
 
-static exit_status measure(const options *given, job *j, json_t *result) {
-    layer l;
-    int64_t repeat = 0;
-    TRY(layer_read(given, &l));
-    TRY(option_integer(given, OPTION_REPEAT, 1, &repeat));
-    TRY(job_open(given, j));
-    TRY(layer_prepare(&l, j));
-    TRY(layer_fill_random(&l, j));
-    TRY(job_bench(j, layer_enqueue, &l, repeat));
-    TRY(layer_report(&l, j, result));
-    sample_check check = {.type = l.desc.output_type};
-    TRY(layer_sample(&l, j, &check));
-    return sample_check_report(&check, j->plan_options.math, result);
-}
-
 static exit_status bench(const options *given, json_t *result) {
-    job j = {0};
-    exit_status status = measure(given, &j, result);
-    job_close(&j);
-    return status;
+    return bench_operation(&conv_transpose_operation, given, result);
 }
 
 const command bench_conv_transpose_command = {

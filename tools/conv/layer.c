@@ -1,7 +1,6 @@
 #include "tools/conv/layer.h"
 
 #include "tools/dtype.h"
-#include "tools/printing.h"
 
 #include <string.h>
 
@@ -66,33 +65,4 @@ exit_status layer_read(const options *given, layer *l) {
     TRY(option_integer(given, OPTION_OUT_CHANNELS, 1, &desc->out_channels));
     TRY(read_axes(given, OPTION_KERNEL_SIZE, 1, desc->spatial_rank, desc->kernel_size));
     return layer_read_geometry(given, l);
-}
-
-static portmem_status plan_layer(job *j, const void *desc) {
-    return portmem_conv_transpose_plan(j->context, desc, &j->plan_options, &j->plan);
-}
-
-exit_status layer_prepare(layer *l, job *j) {
-    l->args = PORTMEM_CONV_TRANSPOSE_ARGS();
-    TRY(job_allocate(j, l->sizes.input_bytes, "input", &l->args.input));
-    TRY(job_allocate(j, l->sizes.weight_bytes, "weight", &l->args.weight));
-    if (l->has_bias)
-        TRY(job_allocate(j, l->sizes.bias_bytes, "bias", &l->args.bias));
-    TRY(job_allocate(j, l->sizes.output_bytes, "output", &l->args.output));
-    return job_plan(j, plan_layer, &l->desc);
-}
-
-portmem_status layer_enqueue(const job *j, const void *prepared, progress *line) {
-    portmem_conv_transpose_args args = ((const layer *)prepared)->args;
-    args.progress = line ? progress_show : NULL;
-    args.progress_user_data = line;
-    return portmem_conv_transpose_run(j->plan, j->queue, &args);
-}
-
-exit_status layer_report(const layer *l, const job *j, json_t *result) {
-    TRY(job_report(j, result));
-    put_count(result, "column_buffer_bytes", l->sizes.column_buffer_bytes);
-    say("           a column buffer would have taken %s\n",
-        SIZE_TEXT(l->sizes.column_buffer_bytes));
-    return EXIT_OK;
 }

@@ -15,7 +15,6 @@ typedef struct layer {
     portmem_conv_transpose_desc desc;
     portmem_conv_transpose_sizes sizes;
     bool has_bias;
-    portmem_conv_transpose_args args;
 } layer;
 
 /* Completes a layer that has its rank, shapes and input type, and checks it. */
@@ -24,16 +23,7 @@ exit_status layer_read_geometry(const options *given, layer *l);
 /* A whole layer from options alone. */
 exit_status layer_read(const options *given, layer *l);
 
-/* Allocates its tensors and plans it. */
-exit_status layer_prepare(layer *l, job *j);
-
-/* A job_enqueue for a prepared layer. */
-portmem_status layer_enqueue(const job *j, const void *prepared, progress *line);
-
-exit_status layer_report(const layer *l, const job *j, json_t *result);
-
-/* Fills a prepared layer's inputs with random data; and after a run, samples its output. */
-exit_status layer_fill_random(const layer *l, const job *j);
-exit_status layer_sample(const layer *l, const job *j, sample_check *check);
+/* An operation's `sample`. */
+exit_status layer_sample(const job *j, sample_check *check);
 
 #endif

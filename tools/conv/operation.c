@@ -1,6 +1,7 @@
 #include "tools/operation.h"
 
 #include "tools/dtype.h"
+#include "tools/placement.h"
 
 #include <inttypes.h>
 
@@ -49,16 +50,35 @@ static portmem_status plan(const problem *p, portmem_context *context,
     return portmem_conv_transpose_plan(context, &p->layer.desc, plan_options, made);
 }
 
-static exit_status load(problem *p, job *j, portmem_operand *output) {
-    TRY(layer_prepare(&p->layer, j));
-    *output = p->layer.args.output;
-    return layer_fill_random(&p->layer, j);
+static portmem_status enqueue(const job *j, progress *line) {
+    portmem_conv_transpose_args args =
+        PORTMEM_CONV_TRANSPOSE_ARGS(.input = job_find(j, "input")->operand,
+                                    .weight = job_find(j, "weight")->operand,
+                                    .bias = job_find(j, "bias")->operand,
+                                    .output = job_find(j, "output")->operand,
+                                    .progress = line ? progress_show : NULL,
+                                    .progress_user_data = line);
+    return portmem_conv_transpose_run(j->plan, j->queue, &args);
 }
 
-static exit_status sample(const problem *p, const job *j, sample_check *check) {
-    return layer_sample(&p->layer, j, check);
+static portmem_status plan_stream(const problem *p, portmem_context *context,
+                                  const portmem_plan_options *plan_options, uint64_t budget_bytes,
+                                  portmem_stream_plan **made) {
+    return portmem_conv_transpose_stream_plan(context, &p->layer.desc, plan_options, budget_bytes,
+                                              made);
+}
+
+static portmem_status stream(const job *j, progress *line) {
+    portmem_conv_stream_args args =
+        PORTMEM_CONV_STREAM_ARGS(.input = job_find(j, "input")->host,
+                                 .weight = job_find(j, "weight")->host,
+                                 .bias = job_find(j, "bias")->host,
+                                 .output = job_find(j, "output")->host,
+                                 .progress = line ? progress_show : NULL,
+                                 .progress_user_data = line);
+    return portmem_conv_transpose_stream_run(j->stream, j->queue, &args);
 }
 
 const operation conv_transpose_operation = {
-    read_layer, summarize, set_batch, plan, load, layer_enqueue, sample,
+    read_layer, summarize, set_batch, plan, enqueue, layer_sample, plan_stream, stream,
 };

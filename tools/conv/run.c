@@ -1,27 +1,21 @@
 /* portmem run conv-transpose */
-#include "tools/command.h"
-#include "tools/conv/layer.h"
+#include "tools/run.h"
+
 #include "tools/dtype.h"
-#include "tools/npy.h"
-#include "tools/printing.h"
 
 #include <inttypes.h>
 
-typedef struct resources {
-    input_file input_file, weight_file, bias_file;
-    array input, weight, bias, output;
-    output_file output_file;
-    job job;
-} resources;
+typedef struct arrays {
+    array input, weight, bias;
+} arrays;
 
-static exit_status open_arrays(const options *given, resources *r) {
+static exit_status open_arrays(const options *given, run_setup *setup, arrays *r) {
     TRY(option_require(given, OPTION_INPUT));
     TRY(option_require(given, OPTION_WEIGHT));
     TRY(option_require(given, OPTION_OUTPUT));
-    TRY(npy_open(given->text[OPTION_INPUT], &r->input_file, &r->input));
-    TRY(npy_open(given->text[OPTION_WEIGHT], &r->weight_file, &r->weight));
-    if (given->text[OPTION_BIAS])
-        TRY(npy_open(given->text[OPTION_BIAS], &r->bias_file, &r->bias));
+    TRY(run_open(setup, given, OPTION_INPUT, &r->input));
+    TRY(run_open(setup, given, OPTION_WEIGHT, &r->weight));
+    TRY(run_open(setup, given, OPTION_BIAS, &r->bias));
     const array *other = r->bias.data && r->bias.type != r->input.type ? &r->bias : &r->weight;
     if (other->type != r->input.type && !given->text[OPTION_DTYPE])
         return BAD_INPUT("the input is %s, but the %s is %s; --dtype f32 converts both",
@@ -30,7 +24,7 @@ static exit_status open_arrays(const options *given, resources *r) {
     return EXIT_OK;
 }
 
-static exit_status read_layer(const options *given, const resources *r, layer *l) {
+static exit_status read_layer(const options *given, const arrays *r, layer *l) {
     const array *weight = &r->weight;
     int rank = weight->rank - 2;
     if (rank < 1 || rank > PORTMEM_MAX_SPATIAL_RANK)
@@ -77,49 +71,23 @@ static array output_like(const array *input, const layer *l) {
     return output;
 }
 
-static array in_device_order(const array *tensor, const layer *l) {
-    if (l->desc.input_layout != PORTMEM_LAYOUT_CHANNELS_LAST)
-        return *tensor;
-    return array_with_axis_last(*tensor, tensor->rank - l->desc.spatial_rank - 1);
-}
-
-static exit_status compute(const options *given, resources *r, json_t *result) {
-    layer l;
-    job *j = &r->job;
-    TRY(open_arrays(given, r));
-    TRY(read_layer(given, r, &l));
-    TRY(job_open(given, j));
-    TRY(output_file_open(given->text[OPTION_OUTPUT], &r->output_file));
-    TRY(layer_prepare(&l, j));
-    r->output = output_like(&r->input, &l);
-    TRY(npy_create(&r->output_file, &r->output));
-
-    portmem_dtype type = l.desc.input_type;
-    array input = in_device_order(&r->input, &l), output = in_device_order(&r->output, &l);
-    TRY(array_upload(j->queue, &input, type, l.args.input.buffer));
-    TRY(array_upload(j->queue, &r->weight, type, l.args.weight.buffer));
-    if (l.has_bias)
-        TRY(array_upload(j->queue, &r->bias, type, l.args.bias.buffer));
-    TRY(job_run(j, layer_enqueue, &l));
-    TRY(array_download(j->queue, l.args.output.buffer, type, &output));
-    /* Down a pipe, which may be standard output, goes the array alone. */
-    if (!r->output_file.destination)
-        silence_text();
-    TRY(output_file_commit(&r->output_file));
-    say("wrote      %s, %s %s\n", given->text[OPTION_OUTPUT], dtype_names[r->output.type],
-        SHAPE_TEXT(&r->output));
-    return layer_report(&l, j, result);
+static exit_status read_files(const options *given, run_setup *setup) {
+    arrays r;
+    layer *l = &setup->problem.layer;
+    TRY(open_arrays(given, setup, &r));
+    TRY(read_layer(given, &r, l));
+    int moved = l->desc.input_layout == PORTMEM_LAYOUT_CHANNELS_LAST ? l->desc.spatial_rank : 0;
+    run_load(setup, "input", array_with_axis_last(r.input, r.input.rank - moved - 1));
+    run_load(setup, "weight", r.weight);
+    if (l->has_bias)
+        run_load(setup, "bias", r.bias);
+    setup->output = output_like(&r.input, l);
+    setup->output_trailing_axes = moved;
+    return EXIT_OK;
 }
 
 static exit_status run(const options *given, json_t *result) {
-    resources r = {0};
-    exit_status status = compute(given, &r, result);
-    job_close(&r.job);
-    output_file_close(&r.output_file);
-    input_file_close(&r.input_file);
-    input_file_close(&r.weight_file);
-    input_file_close(&r.bias_file);
-    return status;
+    return run_operation(&conv_transpose_operation, read_files, given, result);
 }
 
 const command run_conv_transpose_command = {

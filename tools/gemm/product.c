@@ -30,26 +30,3 @@ exit_status product_read(const options *given, product *p) {
     TRY(option_integer(given, OPTION_BATCH, 0, &p->desc.batch));
     return product_read_form(given, p);
 }
-
-static portmem_status plan_product(job *j, const void *desc) {
-    return portmem_gemm_plan(j->context, desc, &j->plan_options, &j->plan);
-}
-
-exit_status product_prepare(product *p, job *j) {
-    p->args = PORTMEM_GEMM_ARGS();
-    TRY(job_allocate(j, p->sizes.a_bytes, "a", &p->args.a));
-    TRY(job_allocate(j, p->sizes.b_bytes, "b", &p->args.b));
-    if (p->has_bias)
-        TRY(job_allocate(j, p->sizes.bias_bytes, "bias", &p->args.bias));
-    TRY(job_allocate(j, p->sizes.d_bytes, "d", &p->args.d));
-    p->args.c = p->args.d;
-    return job_plan(j, plan_product, &p->desc);
-}
-
-portmem_status product_enqueue(const job *j, const void *prepared, progress *line) {
-    const product *p = prepared;
-    portmem_gemm_args args = p->args;
-    args.progress = line ? progress_show : NULL;
-    args.progress_user_data = line;
-    return portmem_gemm_run(j->plan, j->queue, p->alpha, p->beta, &args);
-}

@@ -14,7 +14,6 @@ typedef struct product {
     double alpha;
     double beta;
     bool has_bias;
-    portmem_gemm_args args;
 } product;
 
 /* Completes a product that has its sizes, batch and A's type, and checks it. */
@@ -23,14 +22,7 @@ exit_status product_read_form(const options *given, product *p);
 /* A whole product from options alone. */
 exit_status product_read(const options *given, product *p);
 
-/* Allocates its matrices and plans it. C shares D's buffer. */
-exit_status product_prepare(product *p, job *j);
-
-/* A job_enqueue for a prepared product. */
-portmem_status product_enqueue(const job *j, const void *prepared, progress *line);
-
-/* Fills a prepared product's inputs with random data; and after a run, samples its output. */
-exit_status product_fill_random(const product *p, const job *j);
-exit_status product_sample(const product *p, const job *j, sample_check *check);
+/* An operation's `sample`. */
+exit_status product_sample(const job *j, sample_check *check);
 
 #endif

@@ -1,9 +1,7 @@
 /* portmem run gemm */
-#include "tools/command.h"
+#include "tools/run.h"
+
 #include "tools/dtype.h"
-#include "tools/gemm/product.h"
-#include "tools/npy.h"
-#include "tools/printing.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -19,26 +17,20 @@ enum {
 
 static const option_id input_options[INPUTS] = {OPTION_A, OPTION_B, OPTION_C, OPTION_BIAS};
 
-typedef struct resources {
-    input_file files[INPUTS];
-    array inputs[INPUTS]; /* no data where the option was not given */
-    output_file output_file;
-    job job;
-} resources;
-
-static exit_status open_arrays(const options *given, resources *r) {
+/* An input has no data if its option was not given. */
+static exit_status open_arrays(const options *given, run_setup *setup, array inputs[INPUTS]) {
     TRY(option_require(given, OPTION_A));
     TRY(option_require(given, OPTION_B));
     TRY(option_require(given, OPTION_OUTPUT));
     for (int i = 0; i < INPUTS; i++) {
-        const char *path = given->text[input_options[i]], *name = option_name(input_options[i]);
-        const array *input = &r->inputs[i];
-        if (!path)
+        const char *name = option_name(input_options[i]);
+        const array *input = &inputs[i];
+        TRY(run_open(setup, given, input_options[i], &inputs[i]));
+        if (!input->data)
             continue;
-        TRY(npy_open(path, &r->files[i], &r->inputs[i]));
-        if (input->type != r->inputs[A].type && !given->text[OPTION_DTYPE])
+        if (input->type != inputs[A].type && !given->text[OPTION_DTYPE])
             return BAD_INPUT("--a is %s, but --%s is %s; --dtype converts both",
-                             dtype_names[r->inputs[A].type], name, dtype_names[input->type]);
+                             dtype_names[inputs[A].type], name, dtype_names[input->type]);
         if (i != BIAS && input->rank != 2 && input->rank != 3)
             return BAD_INPUT("--%s has shape %s, but needs 2 axes, or 3 for a batch", name,
                              SHAPE_TEXT(input));
@@ -62,10 +54,10 @@ static array with_batch(const array *matrix) {
 }
 
 /* As in NumPy, a single matrix serves every product of a batch. */
-static exit_status read_batch(const resources *r, portmem_gemm_desc *desc) {
+static exit_status read_batch(const array inputs[INPUTS], portmem_gemm_desc *desc) {
     desc->batch = 1;
     for (int i = A; i <= C; i++) {
-        const array *input = &r->inputs[i];
+        const array *input = &inputs[i];
         if (input->rank != 3 || input->shape[0] == 1)
             continue;
         if (desc->batch != 1 && desc->batch != input->shape[0])
@@ -74,16 +66,16 @@ static exit_status read_batch(const resources *r, portmem_gemm_desc *desc) {
         desc->batch = input->shape[0];
     }
     desc->batching = PORTMEM_BATCHING_STRIDED;
-    desc->a_batch_stride_elements = with_batch(&r->inputs[A]).shape[0] > 1 ? desc->m * desc->k : 0;
-    desc->b_batch_stride_elements = with_batch(&r->inputs[B]).shape[0] > 1 ? desc->k * desc->n : 0;
+    desc->a_batch_stride_elements = with_batch(&inputs[A]).shape[0] > 1 ? desc->m * desc->k : 0;
+    desc->b_batch_stride_elements = with_batch(&inputs[B]).shape[0] > 1 ? desc->k * desc->n : 0;
     if (__builtin_mul_overflow(desc->m, desc->n, &desc->d_batch_stride_elements))
         return BAD_INPUT("the size of the product overflows");
     desc->c_batch_stride_elements = desc->d_batch_stride_elements;
     return EXIT_OK;
 }
 
-static exit_status check_addends(const resources *r, const product *p) {
-    const array *c = &r->inputs[C], *bias = &r->inputs[BIAS];
+static exit_status check_addends(const array inputs[INPUTS], const product *p) {
+    const array *c = &inputs[C], *bias = &inputs[BIAS];
     int64_t m = p->desc.m, n = p->desc.n;
     if (p->beta != 0 && !c->data)
         return BAD_INPUT("--beta is %g, but --c is missing", p->beta);
@@ -96,87 +88,67 @@ static exit_status check_addends(const resources *r, const product *p) {
     return EXIT_OK;
 }
 
-static exit_status read_product(const options *given, const resources *r, product *p) {
-    array a = with_batch(&r->inputs[A]), b = with_batch(&r->inputs[B]);
+static exit_status read_product(const options *given, const array inputs[INPUTS], product *p) {
+    array a = with_batch(&inputs[A]), b = with_batch(&inputs[B]);
     int a_terms = given->text[OPTION_TRANSPOSE_A] ? 1 : 2;
     int b_terms = given->text[OPTION_TRANSPOSE_B] ? 2 : 1;
     if (a.shape[a_terms] != b.shape[b_terms])
         return BAD_INPUT("--a has shape %s and --b %s, so k is both %" PRId64 " and %" PRId64
                          "; see --transpose-a and --transpose-b",
-                         SHAPE_TEXT(&r->inputs[A]), SHAPE_TEXT(&r->inputs[B]), a.shape[a_terms],
+                         SHAPE_TEXT(&inputs[A]), SHAPE_TEXT(&inputs[B]), a.shape[a_terms],
                          b.shape[b_terms]);
     *p = (product){
         .desc = PORTMEM_GEMM_DESC(.m = a.shape[3 - a_terms], .n = b.shape[3 - b_terms],
                                   .k = a.shape[a_terms], .a_type = a.type),
         .alpha = 1,
-        .has_bias = r->inputs[BIAS].data != NULL,
+        .has_bias = inputs[BIAS].data != NULL,
     };
     TRY(read_scalar(given, OPTION_ALPHA, &p->alpha));
     TRY(read_scalar(given, OPTION_BETA, &p->beta));
-    TRY(read_batch(r, &p->desc));
-    TRY(check_addends(r, p));
+    TRY(read_batch(inputs, &p->desc));
+    TRY(check_addends(inputs, p));
     return product_read_form(given, p);
 }
 
-static exit_status upload(const resources *r, const product *p) {
-    portmem_queue *queue = r->job.queue;
-    portmem_dtype type = p->desc.a_type;
+static void list_loads(const array inputs[INPUTS], run_setup *setup) {
+    const product *p = &setup->problem.product;
     if (p->sizes.d_bytes == 0)
-        return EXIT_OK;
-    TRY(array_upload(queue, &r->inputs[A], type, p->args.a.buffer));
-    TRY(array_upload(queue, &r->inputs[B], type, p->args.b.buffer));
+        return;
+    run_load(setup, "a", inputs[A]);
+    run_load(setup, "b", inputs[B]);
     if (p->has_bias)
-        TRY(array_upload(queue, &r->inputs[BIAS], type, p->args.bias.buffer));
+        run_load(setup, "bias", inputs[BIAS]);
     if (p->beta == 0)
-        return EXIT_OK;
-    array c = with_batch(&r->inputs[C]);
+        return;
+    array c = with_batch(&inputs[C]);
     c.strides_bytes[0] = c.shape[0] > 1 ? c.strides_bytes[0] : 0;
     c.shape[0] = p->desc.batch;
-    return array_upload(queue, &c, type, p->args.c.buffer);
+    run_load(setup, "d", c);
 }
 
 /* A's type, and a batch axis only if an input has one. */
-static array describe_output(const resources *r, const portmem_gemm_desc *desc) {
-    array output = {.type = r->inputs[A].type, .rank = 2, .shape = {desc->m, desc->n}};
-    if (r->inputs[A].rank == 3 || r->inputs[B].rank == 3 || r->inputs[C].rank == 3) {
+static array describe_output(const array inputs[INPUTS], const portmem_gemm_desc *desc) {
+    array output = {.type = inputs[A].type, .rank = 2, .shape = {desc->m, desc->n}};
+    if (inputs[A].rank == 3 || inputs[B].rank == 3 || inputs[C].rank == 3) {
         output = array_with_leading_axis(output);
         output.shape[0] = desc->batch;
     }
     return output;
 }
 
-static exit_status compute(const options *given, resources *r, json_t *result) {
-    product p;
-    job *j = &r->job;
-    TRY(open_arrays(given, r));
-    TRY(read_product(given, r, &p));
-    TRY(job_open(given, j));
-    TRY(output_file_open(given->text[OPTION_OUTPUT], &r->output_file));
-    TRY(product_prepare(&p, j));
-    array output = describe_output(r, &p.desc);
-    TRY(npy_create(&r->output_file, &output));
-    TRY(upload(r, &p));
-    TRY(job_run(j, product_enqueue, &p));
-    TRY(array_download(j->queue, p.args.d.buffer, p.desc.d_type, &output));
-    /* Down a pipe, which may be standard output, goes the array alone. */
-    if (!r->output_file.destination)
-        silence_text();
-    TRY(output_file_commit(&r->output_file));
-    say("wrote      %s, %s %s\n", given->text[OPTION_OUTPUT], dtype_names[output.type],
-        SHAPE_TEXT(&output));
-    if (r->inputs[C].data && !given->text[OPTION_BETA])
+static exit_status read_files(const options *given, run_setup *setup) {
+    array inputs[INPUTS];
+    TRY(open_arrays(given, setup, inputs));
+    TRY(read_product(given, inputs, &setup->problem.product));
+    list_loads(inputs, setup);
+    setup->output = describe_output(inputs, &setup->problem.product.desc);
+    if (inputs[C].data && !given->text[OPTION_BETA])
         fprintf(stderr, "portmem: warning: --c was not used, since --beta defaults to 0\n");
-    return job_report(j, result);
+    return EXIT_OK;
 }
 
 static exit_status run(const options *given, json_t *result) {
-    resources r = {0};
-    exit_status status = compute(given, &r, result);
-    job_close(&r.job);
-    output_file_close(&r.output_file);
-    for (int i = 0; i < INPUTS; i++)
-        input_file_close(&r.files[i]);
-    return status;
+    return run_operation(&gemm_operation, read_files, given, result);
 }
 
 const command run_gemm_command = {

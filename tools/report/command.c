@@ -28,6 +28,7 @@ static exit_status answer(const options *given, report *r, json_t *result) {
     report_kernel(r, result);
     report_roofline(r, result);
     TRY(report_memory(r, result));
+    TRY(report_streaming(r, result));
     TRY(report_workspaces(r, result));
     TRY(report_candidates(r, result));
 
@@ -38,7 +39,10 @@ static exit_status answer(const options *given, report *r, json_t *result) {
     table_say(r->candidates, 1 + CANDIDATES_ON_SCREEN);
     if (given->text[OPTION_HTML])
         TRY(write_page(r, given->text[OPTION_HTML]));
-    return *r->shortage ? FAIL(EXIT_DOES_NOT_FIT, "it does not fit: %s", r->shortage) : EXIT_OK;
+    if (*r->shortage)
+        return FAIL(EXIT_DOES_NOT_FIT, "it does not fit: %s%s", r->shortage,
+                    r->streams ? "; `run` and `bench` would stream it" : "");
+    return EXIT_OK;
 }
 
 static exit_status report_on(const operation *op, const options *given, json_t *result) {

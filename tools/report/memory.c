@@ -1,4 +1,5 @@
 /* Whether a problem fits: its buffers are allocated, as `bench` would, in a simulated pool. */
+#include "tools/placement.h"
 #include "tools/printing.h"
 #include "tools/report/report.h"
 
@@ -7,28 +8,16 @@
 /* A problem of no bytes has no largest batch. */
 #define MOST_BATCH (INT64_C(1) << 48)
 
-typedef struct attempt {
-    const report *report;
-    const problem *problem;
-} attempt;
-
 uint64_t report_usable_bytes(const report *r) {
     uint64_t memory = r->device.info.global_memory_bytes - r->device.reserve_bytes;
     return r->pool.budget_bytes < memory ? r->pool.budget_bytes : memory;
 }
 
-static uint64_t sum_tensors(const problem_summary *summary) {
-    uint64_t bytes = 0;
-    for (int i = 0; i < summary->tensor_count; i++)
-        bytes += summary->tensors[i].bytes;
-    return bytes;
-}
-
 static exit_status check_sizes(const report *r, const problem_summary *summary) {
     uint64_t most = r->device.info.max_allocation_bytes;
-    if (sum_tensors(summary) > report_usable_bytes(r))
+    if (summary_tensor_bytes(summary) > report_usable_bytes(r))
         return FAIL(EXIT_DOES_NOT_FIT, "the tensors take %s, and %s can be used",
-                    SIZE_TEXT(sum_tensors(summary)), SIZE_TEXT(report_usable_bytes(r)));
+                    SIZE_TEXT(summary_tensor_bytes(summary)), SIZE_TEXT(report_usable_bytes(r)));
     for (int i = 0; i < summary->tensor_count; i++)
         if (summary->tensors[i].bytes > most)
             return FAIL(EXIT_DOES_NOT_FIT, "%s takes %s, and the largest allocation is %s",
@@ -38,16 +27,7 @@ static exit_status check_sizes(const report *r, const problem_summary *summary) 
 }
 
 /* The plan is the real device's, though the job's pool is not. */
-static portmem_status plan_attempt(job *j, const void *data) {
-    const attempt *a = data;
-    return a->report->operation->plan(a->problem, a->report->device.context, &j->plan_options,
-                                      &j->plan);
-}
-
-static exit_status allocate_all(const attempt *a, const problem_summary *summary, job *j) {
-    const report *r = a->report;
-    portmem_operand unused;
-    portmem_plan_info info = PORTMEM_PLAN_INFO();
+static exit_status allocate_all(const report *r, const problem *p, job *j) {
     TRY_LIBRARY(portmem_context_create_simulated(
         &r->device.info,
         &PORTMEM_CONTEXT_OPTIONS(.budget_bytes = report_usable_bytes(r),
@@ -55,11 +35,7 @@ static exit_status allocate_all(const attempt *a, const problem_summary *summary
                                  .pool_kind = r->pool.kind),
         &j->context));
     j->queue = portmem_context_queue(j->context);
-    for (int i = 0; i < summary->tensor_count; i++)
-        TRY(job_allocate(j, summary->tensors[i].bytes, summary->tensors[i].name, &unused));
-    TRY(job_plan(j, plan_attempt, a));
-    TRY_LIBRARY(portmem_plan_get_info(j->plan, &info));
-    return job_allocate(j, info.workspace_bytes, "workspace", &unused);
+    return job_place_on_device(j, r->operation, p, r->device.context);
 }
 
 /* Lowers the options' workspace limit if the tensors leave less. */
@@ -68,20 +44,20 @@ static exit_status try_to_fit(const report *r, const problem *p, portmem_plan_op
     TRY(check_sizes(r, &summary));
     job j = {.plan_options = *chosen};
     j.plan_options.flags |= PORTMEM_PLAN_DESCRIBE_ONLY;
-    exit_status status = allocate_all(&(attempt){r, p}, &summary, &j);
+    exit_status status = allocate_all(r, p, &j);
     chosen->workspace_policy = j.plan_options.workspace_policy;
     chosen->workspace_limit_bytes = j.plan_options.workspace_limit_bytes;
     job_close(&j);
     if (status == EXIT_DOES_NOT_FIT)
         return FAIL(status, "the tensors take %s, which the pool cannot place in its %s",
-                    SIZE_TEXT(sum_tensors(&summary)), SIZE_TEXT(report_usable_bytes(r)));
+                    SIZE_TEXT(summary_tensor_bytes(&summary)), SIZE_TEXT(report_usable_bytes(r)));
     return status;
 }
 
 exit_status report_plan(report *r) {
     r->pool = PORTMEM_POOL_STATS();
     r->info = PORTMEM_PLAN_INFO();
-    r->tensor_bytes = sum_tensors(&r->summary);
+    r->tensor_bytes = summary_tensor_bytes(&r->summary);
     TRY_LIBRARY(portmem_pool_get_stats(r->device.context, &r->pool));
     portmem_plan_options chosen = r->plan_options;
     exit_status status = try_to_fit(r, &r->problem, &chosen);

@@ -18,6 +18,7 @@ typedef struct report {
     launch launch; /* of the plan's main kernel; zeroed for a vendor's */
     uint64_t tensor_bytes;
     char shortage[CELL_BYTES]; /* why it does not fit; empty if it does */
+    bool streams;              /* it does not, but can be streamed */
     json_t *facts;
     json_t *workspaces;
     json_t *candidates;
@@ -27,6 +28,9 @@ typedef struct report {
 exit_status report_plan(report *r);
 exit_status report_memory(report *r, json_t *result);
 uint64_t report_usable_bytes(const report *r);
+
+/* streaming.c */
+exit_status report_streaming(report *r, json_t *result);
 
 /* kernel.c: the engine, the launch, its resources and its efficiency. */
 void report_kernel(report *r, json_t *result);
