@@ -4,6 +4,7 @@ library_sources += files(
   'devices.c',
   'kernel_cache.c',
   'native_cuda.c',
+  'native_host.c',
   'native_opencl.c',
   'occupancy.c',
   'operands.c',

@@ -70,6 +70,15 @@ typedef struct pm_sub_buffers {
     portmem_status (*create)(pm_device *device, pm_address start, uint64_t bytes, pm_memory *part);
 } pm_sub_buffers;
 
+/* Memory objects over the program's own memory. The backend's release() ends one. */
+typedef struct pm_host_memory {
+    portmem_status (*wrap)(pm_device *device, const void *pointer, uint64_t bytes,
+                           bool is_read_only, pm_address *start);
+    /* Once the stream has passed this, the program's memory holds what the device wrote. */
+    portmem_status (*publish)(pm_device *device, pm_stream *stream, pm_memory memory,
+                              uint64_t bytes);
+} pm_host_memory;
+
 struct pm_backend {
     /* Whether memory + offset is an address, so that different pm_memory values can overlap. */
     bool has_flat_addresses;
@@ -106,6 +115,7 @@ struct pm_backend {
     portmem_status (*free_bytes)(pm_device *device, uint64_t *bytes);
     const pm_virtual_memory *virtual_memory; /* optional */
     const pm_sub_buffers *sub_buffers;       /* optional */
+    const pm_host_memory *host_memory;       /* optional */
     /* Optional, as a pair: pinned host memory. */
     portmem_status (*host_allocate)(pm_device *device, uint64_t bytes, void **pointer);
     void (*host_release)(pm_device *device, void *pointer);

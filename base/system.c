@@ -35,6 +35,10 @@ uint64_t pm_system_available_memory(void) {
     return available;
 }
 
+uint64_t pm_system_page_bytes(void) {
+    return (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 void *pm_system_library_open(const char *name) {
     return dlopen(name, RTLD_NOW | RTLD_LOCAL);
 }

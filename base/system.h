@@ -10,6 +10,8 @@
  * unknown. */
 uint64_t pm_system_available_memory(void);
 
+uint64_t pm_system_page_bytes(void);
+
 #define PM_PATH_BYTES 4096
 
 /* Opens a shared library for good. NULL on failure, and pm_system_library_error() says why. */

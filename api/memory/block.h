@@ -51,6 +51,7 @@ typedef struct pm_block {
     struct pm_tag *tag; /* NULL if wrapped */
     uint64_t born;      /* the pool's clock at its allocation */
     pm_memory native;   /* the wrapped memory; else the sub-buffer or the pointer given out */
+    pm_host_access host_access; /* read only in a block with no segment */
 } pm_block;
 
 static inline bool pm_block_is_free(const pm_block *block) {

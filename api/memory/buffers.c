@@ -199,11 +199,21 @@ portmem_status pm_pool_allocate_pointer(portmem_queue *queue, uint64_t bytes, co
     return bytes == 0 ? PORTMEM_OK : allocate(&(request){queue, bytes, tag, BY_POINTER}, pointer);
 }
 
+static portmem_status release_host_memory(pm_device *device, pm_lane *lane, const pm_block *block) {
+    if (block->host_access == PM_HOST_READ_WRITE)
+        PM_TRY(device->backend->host_memory->publish(device, lane->stream, block->native,
+                                                     block->requested_bytes));
+    device->backend->release(device, block->native);
+    return PORTMEM_OK;
+}
+
 static portmem_status free_locked(pm_pool *pool, pm_lane *lane, portmem_buffer buffer) {
     pm_block *block;
     PM_TRY(find_block(pool, buffer, "buffer", &block));
     if (block->segment && pm_lane_is_capturing(pool, lane))
         return refuse_capture("free");
+    if (!block->segment && block->host_access)
+        PM_TRY(release_host_memory(pool->device, lane, block));
     block->handle = 0;
     if (block->tag)
         count_free(pool, block);
@@ -272,19 +282,26 @@ portmem_status portmem_buffer_use_on(portmem_queue *queue, portmem_buffer buffer
     return status;
 }
 
-portmem_status pm_pool_wrap(pm_pool *pool, pm_memory memory, uint64_t bytes,
-                            portmem_buffer *buffer) {
+portmem_status pm_pool_wrap_host(pm_pool *pool, pm_region region, pm_host_access access,
+                                 portmem_buffer *buffer) {
     pthread_mutex_lock(&pool->lock);
     portmem_status status = pm_records_reserve(&pool->records);
     if (status == PORTMEM_OK) {
         pm_block *block = take_bare_record(pool);
-        block->native = memory;
-        block->requested_bytes = bytes;
+        block->native = region.address.memory;
+        block->offset = region.address.offset_bytes;
+        block->requested_bytes = region.bytes;
+        block->host_access = access;
         pm_records_issue_handle(&pool->records, block);
         *buffer = block->handle;
     }
     pthread_mutex_unlock(&pool->lock);
     return status;
+}
+
+portmem_status pm_pool_wrap(pm_pool *pool, pm_memory memory, uint64_t bytes,
+                            portmem_buffer *buffer) {
+    return pm_pool_wrap_host(pool, (pm_region){{memory, 0}, bytes}, PM_NOT_HOST_MEMORY, buffer);
 }
 
 portmem_status pm_pool_find(pm_pool *pool, portmem_buffer buffer, const char *name,
@@ -327,6 +344,10 @@ portmem_status pm_pool_get_sub_buffer(pm_pool *pool, portmem_buffer buffer, pm_m
     pm_block *block;
     pthread_mutex_lock(&pool->lock);
     portmem_status status = find_block(pool, buffer, "buffer", &block);
+    if (status == PORTMEM_OK && !block->segment && block->host_access)
+        status = PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
+                         "wrapped host memory has no sub-buffer; take its cl_mem and offset with "
+                         "portmem_opencl_buffer_get_native()");
     if (status == PORTMEM_OK && block->segment && !block->native)
         status = pool->device->backend->sub_buffers->create(
             pool->device, (pm_address){block->segment->memory, block->offset},

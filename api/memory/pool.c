@@ -129,7 +129,7 @@ void pm_pool_destroy(pm_pool *pool) {
     const pm_backend *backend = pool->device->backend;
     for (uint32_t i = 0; backend->sub_buffers && i < pool->records.count; i++) {
         const pm_block *block = pm_records_at(&pool->records, i);
-        if (block->handle && block->segment && block->native)
+        if (block->handle && block->native && (block->segment || block->host_access))
             backend->release(pool->device, block->native);
     }
     if (pool->provider)

@@ -23,6 +23,13 @@ typedef struct pm_region {
     uint64_t bytes;
 } pm_region;
 
+/* What a device may do with wrapped host memory. */
+typedef enum pm_host_access {
+    PM_NOT_HOST_MEMORY,
+    PM_HOST_READ,
+    PM_HOST_READ_WRITE
+} pm_host_access;
+
 /* Checks the options that concern the pool, and fills in the environment's. */
 portmem_status pm_pool_read_settings(const portmem_context_options *options,
                                      pm_pool_settings *settings);
@@ -54,6 +61,10 @@ void pm_lane_expose(pm_lane *lane);
 /* A handle for memory that stays the caller's. */
 portmem_status pm_pool_wrap(pm_pool *pool, pm_memory memory, uint64_t bytes,
                             portmem_buffer *buffer);
+
+/* A handle for a memory object over host memory. On success the pool releases that object. */
+portmem_status pm_pool_wrap_host(pm_pool *pool, pm_region region, pm_host_access access,
+                                 portmem_buffer *buffer);
 
 /* `name` is the buffer's role, for the message. */
 portmem_status pm_pool_find(pm_pool *pool, portmem_buffer buffer, const char *name,

@@ -99,10 +99,24 @@ static void consider_below(search *state, const char *folder, const char *toolki
     pm_system_files_free(files, count);
 }
 
+/* The Python package lists the folders of pip's nvidia-* packages here. */
+static void consider_listed(search *state, const char *name) {
+    const char *rest = getenv("PORTMEM_NVRTC_PATH");
+    while (rest && *rest && !is_settled(state)) {
+        size_t length = strcspn(rest, ":");
+        char path[PM_PATH_BYTES];
+        if (length > 0 &&
+            (size_t)snprintf(path, sizeof path, "%.*s/%s", (int)length, rest, name) < sizeof path)
+            consider(state, path);
+        rest += length + (rest[length] == ':');
+    }
+}
+
 static void consider_major(search *state, int major) {
     char name[32];
     snprintf(name, sizeof name, "libnvrtc.so.%d%s", major, major == 11 ? ".2" : "");
     consider(state, name);
+    consider_listed(state, name);
     consider_below(state, getenv("CUDA_HOME"), "", name);
     consider_below(state, getenv("CUDA_PATH"), "", name);
     consider_below(state, PM_CUDA_HOME, "", name);
@@ -123,8 +137,9 @@ static portmem_status open_newest(search *state, pm_nvrtc *nvrtc) {
         return PM_FAIL(PORTMEM_ERROR_COMPILE, "%s", state->rejection);
     return PM_FAIL(PORTMEM_ERROR_COMPILE,
                    "no NVRTC of CUDA %d or earlier found, which compiles the kernels%s. It is not "
-                   "on the library path, nor below CUDA_HOME, CUDA_PATH, %s, /usr/local/cuda* or "
-                   "/opt/cuda*: install the CUDA toolkit, or name a libnvrtc.so in PORTMEM_NVRTC",
+                   "on the library path or PORTMEM_NVRTC_PATH, nor below CUDA_HOME, CUDA_PATH, %s, "
+                   "/usr/local/cuda* or /opt/cuda*: install the CUDA toolkit, or name a "
+                   "libnvrtc.so in PORTMEM_NVRTC",
                    newest, state->driver_version ? " (this driver runs no later one)" : "",
                    PM_CUDA_HOME);
 }

@@ -138,6 +138,7 @@ const pm_backend pm_opencl_backend = {
     .allocate = allocate,
     .release = release,
     .sub_buffers = &sub_buffers,
+    .host_memory = &pm_opencl_host_memory,
     .write = write_memory,
     .read = read_memory,
     .copy = copy_memory,

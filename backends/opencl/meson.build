@@ -9,6 +9,7 @@ if have_opencl
   )
   library_deps += opencl_dep
   library_sources += files('backend.c', 'clblast.c', 'devices.c', 'errors.c', 'kernels.c')
+  library_sources += files('host_memory.c')
 elif 'opencl' in wanted_backends
   error('The opencl backend ' + opencl_advice)
 endif

@@ -21,6 +21,9 @@ portmem_status pm_opencl_adopt(void *native_context, void *native_device, const 
                                pm_device **device);
 void pm_opencl_close(pm_device *device);
 
+/* host_memory.c */
+extern const pm_host_memory pm_opencl_host_memory;
+
 /* kernels.c */
 portmem_status pm_opencl_compile(pm_device *device, const pm_kernel_variant *variant,
                                  pm_kernel **kernel);

@@ -2,6 +2,7 @@ opencl_tests = executable(
   'opencl',
   'context.c',
   'cpu_limits.c',
+  'host_memory.c',
   'native.c',
   dependencies: [test_support_dep, unit_test_dep],
 )

@@ -79,4 +79,21 @@ PORTMEM_API portmem_status portmem_host_allocate(portmem_context *context, uint6
                                                  void **pointer);
 PORTMEM_API void portmem_host_free(portmem_context *context, void *pointer);
 
+enum {
+    /* Nothing will write to the buffer, so the memory may be a read-only mapping. */
+    PORTMEM_HOST_READ_ONLY = 1
+};
+
+/* A handle for `size_bytes` of the caller's host memory, to compute on with no copy. It is outside
+ * the budget. The device must have `shares_host_memory`, and the size may not pass its
+ * `max_allocation_bytes`: else the call fails with PORTMEM_ERROR_UNSUPPORTED. Align memory that
+ * will be written to a page, or some drivers work on a hidden copy.
+ *
+ * The memory is the device's until portmem_buffer_free() has ended the handle and that call's queue
+ * has finished. Only then does it hold the results, and may it be changed or released. Wrapped
+ * ranges may overlap only if all are read-only, which is not checked. */
+PORTMEM_API portmem_status portmem_host_buffer_wrap(portmem_context *context, const void *pointer,
+                                                    uint64_t size_bytes, uint32_t flags,
+                                                    portmem_buffer *buffer);
+
 #endif
