@@ -10,6 +10,8 @@ conformance = executable(
   'gemm_memory.c',
   'gemm_products.c',
   'types.c',
+  'gradients.c',
+  'strided_conv.c',
   # The tool's reader of .npy files, which needs no Jansson.
   '../../tools/array.c',
   '../../tools/failure.c',
@@ -24,7 +26,7 @@ if have_opencl
   test(
     'conformance, large',
     conformance,
-    args: criterion_args + ['--filter', '@(conv_geometries/random_*|conv_large/*|gemm_large/*|gemm_products/random_*|conv_reported/a_thousand*)'],
+    args: criterion_args + ['--filter', '@(conv_geometries/random_*|gradients/random_*|strided_conv/random_*|conv_large/*|gemm_large/*|gemm_products/random_*|conv_reported/a_thousand*)'],
     env: on_cpu + {'PORTMEM_TEST_SCALE': 'large'},
     suite: 'slow',
     timeout: 3600,

@@ -43,8 +43,9 @@ static bool is_affordable(const portmem_conv_transpose_desc *desc, int64_t most_
            (int64_t)(sizes.output_bytes / sizeof(float)) * MOST_OUTPUTS_PER_WORK <= most_work;
 }
 
-static portmem_conv_transpose_desc random_member(rng *random, filter width, int64_t group_outputs,
-                                                 int64_t most_work) {
+/* With `group_inputs` 0, they are random too. */
+static portmem_conv_transpose_desc random_member(rng *random, filter width, int64_t group_inputs,
+                                                 int64_t group_outputs, int64_t most_work) {
     static const int64_t groups[] = {1, 1, 1, 2, 3}, inputs[] = {1, 2, 3, 8, 17, 40};
     static const int64_t widths[] = {6, 20, 70};
     portmem_conv_transpose_desc desc;
@@ -52,7 +53,7 @@ static portmem_conv_transpose_desc random_member(rng *random, filter width, int6
         desc = PORTMEM_CONV_TRANSPOSE_DESC(.spatial_rank = (int32_t)rng_between(random, 1, 3));
         desc.batch = rng_between(random, 1, 3);
         desc.groups = RNG_PICK(random, groups);
-        desc.in_channels = desc.groups * RNG_PICK(random, inputs);
+        desc.in_channels = desc.groups * (group_inputs ? group_inputs : RNG_PICK(random, inputs));
         desc.out_channels = desc.groups * group_outputs;
         desc.activation = rng_between(random, 0, 3) == 0;
         int last = desc.spatial_rank - 1;
@@ -68,13 +69,20 @@ static portmem_conv_transpose_desc random_member(rng *random, filter width, int6
     return desc;
 }
 
+portmem_conv_transpose_desc random_layer(uint64_t family, rng *random, int64_t group_inputs,
+                                         int64_t most_work) {
+    static const int64_t outputs[] = {1, 2, 3, 8, 17};
+    filter width = random_filter(&(rng){family});
+    return random_member(random, width, group_inputs, RNG_PICK(random, outputs), most_work);
+}
+
 void check_random_family(uint64_t seed, int64_t members, int64_t most_work) {
     static const int64_t outputs[] = {1, 20, 3, 33, 8, 2, 64, 5};
     rng random = {seed};
     filter width = random_filter(&random);
     for (int64_t member = 0; member < members; member++) {
         portmem_conv_transpose_desc desc =
-            random_member(&random, width, outputs[seed % COUNT(outputs)], most_work);
+            random_member(&random, width, 0, outputs[seed % COUNT(outputs)], most_work);
         desc.weight_format = seed % 3 == 2 ? PORTMEM_WEIGHTS_PREPARED : PORTMEM_WEIGHTS_PLAIN;
         check_layer(&desc, seed % 3 == 1 ? test_plan_options_within(0) : test_plan_options(),
                     rng_next(&random));

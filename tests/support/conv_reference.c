@@ -86,8 +86,7 @@ static void finish(const conv_reference *r, int64_t index, exact_sum *sum) {
         sum->value = 0;
 }
 
-/* Where an input position and a tap land, or -1 in the padding. */
-static int64_t landing(const conv_reference *r, int64_t position, int64_t tap) {
+int64_t conv_reference_landing(const conv_reference *r, int64_t position, int64_t tap) {
     int64_t from[3], offset[3], index = 0;
     split_index(position, r->input_shape, from);
     split_index(tap, r->weight_shape, offset);
@@ -105,7 +104,7 @@ exact_sum *conv_reference_scatter(const conv_reference *r) {
     exact_sum *output = test_calloc(count, sizeof *output);
     for (int64_t position = 0; position < volume_of(r->input_shape); position++) {
         for (int64_t tap = 0; tap < volume_of(r->weight_shape); tap++) {
-            int64_t to = landing(r, position, tap);
+            int64_t to = conv_reference_landing(r, position, tap);
             for (int64_t map = 0; to >= 0 && map < r->output_shape[0] * channels; map++)
                 add_terms(r, map / channels, map % channels, position, tap,
                           &output[map * volume_of(r->output_shape) + to]);

@@ -25,6 +25,9 @@ conv_reference conv_reference_create(const portmem_conv_transpose_desc *desc, bo
                                      uint64_t seed);
 void conv_reference_destroy(conv_reference *r);
 
+/* The output position that an input position and a tap reach, or -1 in the padding. */
+int64_t conv_reference_landing(const conv_reference *r, int64_t position, int64_t tap);
+
 /* Every output, by a scatter loop. The caller frees the result. */
 exact_sum *conv_reference_scatter(const conv_reference *r);
 

@@ -86,8 +86,8 @@ int64_t offset_of_element(int64_t index, const int64_t shape[5], const int64_t s
     return offset;
 }
 
-static guarded create_view(const portmem_conv_transpose_desc *desc, bool is_output,
-                           const int64_t shape[5], int64_t misalignment) {
+guarded create_view(const portmem_conv_transpose_desc *desc, bool is_output, const int64_t shape[5],
+                    int64_t misalignment) {
     int64_t strides[5], count = elements_of(shape);
     conv_strides(desc, is_output, shape, strides);
     return guarded_create_typed(desc->input_type,
@@ -142,11 +142,11 @@ portmem_conv_transpose_args conv_trial_upload(conv_trial *t) {
                                        .bias = t->bias.operand, .output = t->output.operand);
 }
 
-static void describe(const conv_trial *t, const char *what, char *text, size_t size) {
-    const conv_reference *r = &t->reference;
+void describe_layer(const portmem_conv_transpose_desc *desc, const conv_reference *r,
+                    const char *what, char *text, size_t size) {
     int used = snprintf(text, size, "%s: batch %ld, channels %ld to %ld, groups %ld, layouts %d %d",
-                        what, t->desc.batch, t->desc.in_channels, t->desc.out_channels,
-                        t->desc.groups, t->desc.input_layout, t->desc.output_layout);
+                        what, desc->batch, desc->in_channels, desc->out_channels, desc->groups,
+                        desc->input_layout, desc->output_layout);
     for (int a = 0; a < 3; a++)
         used += snprintf(text + used, size - (size_t)used, "; %ld to %ld k%ld s%ld d%ld p%ld",
                          r->input_shape[2 + a], r->output_shape[2 + a], r->weight_shape[2 + a],
@@ -157,7 +157,7 @@ void conv_trial_verify(conv_trial *t, const char *what) {
     const int64_t *shape = t->reference.output_shape;
     int64_t strides[5], count = elements_of(shape), written = 0;
     char description[512];
-    describe(t, what, description, sizeof description);
+    describe_layer(&t->desc, &t->reference, what, description, sizeof description);
     conv_strides(&t->desc, true, shape, strides);
     guarded_download(&t->output);
     double *actual = test_calloc(count, sizeof *actual);

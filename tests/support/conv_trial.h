@@ -36,6 +36,14 @@ void conv_strides(const portmem_conv_transpose_desc *desc, bool is_output, const
                   int64_t strides[5]);
 int64_t offset_of_element(int64_t index, const int64_t shape[5], const int64_t strides[5]);
 
+/* Room for the input or the output, in its layout. */
+guarded create_view(const portmem_conv_transpose_desc *desc, bool is_output, const int64_t shape[5],
+                    int64_t misalignment);
+
+/* For a message: `what`, and then the layer. */
+void describe_layer(const portmem_conv_transpose_desc *desc, const conv_reference *r,
+                    const char *what, char *text, size_t size);
+
 /* Random operands, on the host. The seed also sets how the device's copies are misaligned. */
 conv_trial conv_trial_create(const portmem_conv_transpose_desc *desc, bool has_bias, uint64_t seed);
 void conv_trial_destroy(conv_trial *t);

@@ -8,6 +8,8 @@ test_support = static_library(
   'conv_trial.c',
   'fixture.c',
   'gemm_trial.c',
+  'gradient_reference.c',
+  'gradient_trial.c',
   'guarded.c',
   '../../tools/dtype.c',
   dependencies: criterion_dep.partial_dependency(compile_args: true, includes: true),
