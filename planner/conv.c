@@ -1,5 +1,7 @@
 #include "planner/conv.h"
 
+#include "planner/cpu/correlation.h"
+
 conv_geometry pm_conv_adjoint(const conv_geometry *geometry) {
     conv_geometry adjoint = *geometry;
     for (int a = 0; a < AXES; a++) {
@@ -31,8 +33,10 @@ portmem_status pm_plan_conv(const pm_conv_problem *problem, const pm_request *re
                             pm_candidates *candidates) {
     portmem_engine engine = pm_request_engine(request);
     candidates->count = 0;
-    (void)problem;
     switch (engine) {
+    case PORTMEM_ENGINE_CPU:
+        PM_TRY(pm_cpu_plan_conv(problem, request, candidates));
+        break;
     default:
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no convolution",
                        portmem_engine_name(engine));

@@ -1,11 +1,15 @@
 #include "planner/conv_gradients.h"
 
+#include "planner/cpu/correlation.h"
+
 portmem_status pm_plan_conv_gradients(const pm_conv_problem *problem, const pm_request *request,
                                       pm_candidates *candidates) {
     portmem_engine engine = pm_request_engine(request);
     candidates->count = 0;
-    (void)problem;
     switch (engine) {
+    case PORTMEM_ENGINE_CPU:
+        PM_TRY(pm_cpu_plan_conv_gradients(problem, request, candidates));
+        break;
     default:
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no gradients",
                        portmem_engine_name(engine));

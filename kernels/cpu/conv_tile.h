@@ -3,6 +3,7 @@
 #define PM_KERNELS_CPU_CONV_TILE_H
 
 #include "kernels/cpu/conv_parameters.h"
+#include "kernels/cpu/digits.h"
 #include "kernels/cpu/register_block.h"
 
 #define BUNDLE_CHANNELS POSITION_FLOATS
@@ -29,15 +30,6 @@ typedef struct conv_chunk {
     i32 end_tap[AXES];
     i32 first_shift[AXES]; /* of the staged box's corner */
 } conv_chunk;
-
-/* Takes the lowest digit off a number in mixed radix. */
-INLINE i64 take_digit(i64 *number, i64 radix) {
-    if (radix == 1)
-        return 0;
-    i64 digit = *number % radix;
-    *number /= radix;
-    return digit;
-}
 
 INLINE i32 shift_of(const conv_axis *axis, i32 tap) {
     i32 distance = axis->padding - tap * axis->dilation;

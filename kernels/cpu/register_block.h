@@ -39,7 +39,10 @@
 #define INPUTS SHARED
 #endif
 
-#if ALONG_CHANNELS
+#if ACROSS_GROUPS /* each lane has inputs of its own, so nothing is broadcast */
+#define LOAD_INPUT(pointer) VEC_AT(INPUTS, pointer)
+#define LOAD_WEIGHT(pointer) VEC_AT(PANEL, pointer)
+#elif ALONG_CHANNELS
 #define LOAD_INPUT(pointer) ((vec)(*(pointer)))
 #define LOAD_WEIGHT(pointer) VEC_AT(PANEL, pointer)
 #else

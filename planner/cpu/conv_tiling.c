@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "planner/conv_transpose.h"
+#include "planner/cpu/limits.h"
 
 #include <math.h>
 
@@ -10,10 +11,6 @@
 #define MAX_TILE_SLOTS 1024
 #define TASKS_PER_CORE 4
 
-/* CPU drivers report a cache's size as local memory. Part of that cache is left to the output. */
-#define SMALL_LOCAL_BYTES ((int64_t)PM_KIB(128))
-#define MAX_LOCAL_BYTES ((int64_t)PM_MIB(1))
-
 typedef struct search {
     pm_cpu_tiling trial;
     pm_cpu_tiling *best;
@@ -21,13 +18,6 @@ typedef struct search {
     uint32_t cores;
     double live_taps[AXES];
 } search;
-
-static int64_t usable_local_bytes(const portmem_device_info *device) {
-    int64_t bytes = device->shared_bytes_per_block < (uint64_t)MAX_LOCAL_BYTES
-                        ? (int64_t)device->shared_bytes_per_block
-                        : MAX_LOCAL_BYTES;
-    return pm_max(pm_min(bytes, SMALL_LOCAL_BYTES), bytes * 5 / 8);
-}
 
 /* The size of equal parts, each at most `most`. */
 static int64_t even_part(int64_t total, int64_t most) {
@@ -298,7 +288,7 @@ bool pm_cpu_find_tiling(const conv_geometry *geometry, const pm_cpu_block *block
                   .packs_locally = packs_locally,
                   .parameters.geometry = *geometry},
         .best = tiling,
-        .local_limit = usable_local_bytes(device),
+        .local_limit = pm_cpu_usable_local_bytes(device),
         .cores = device->multiprocessors ? device->multiprocessors : 1,
     };
     tiling->cost = INFINITY;

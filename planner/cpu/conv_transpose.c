@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "planner/cpu/conv_tiling.h"
+#include "planner/cpu/limits.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -14,9 +15,6 @@
 #define LAUNCH_COST 60000.0  /* likewise */
 #define REPORT_COST 1e9      /* of the work between two reports of progress */
 #define TYPICAL_POSITIONS 24 /* along each axis, where the real extents must not matter */
-
-/* PoCL compiles a kernel again for a larger grid, which would be inside a run. */
-#define MAX_LAUNCH_BLOCKS 65000
 
 static bool can_fold(const conv_axis *width) {
     return width->taps <= PM_CPU_MAX_FOLD_TAPS && width->stride <= PM_CPU_MAX_FOLD_PHASES &&
@@ -133,7 +131,7 @@ static void write_pack_step(pm_step *step, const pm_cpu_tiling *tiling, uint32_t
     parameters.chunk_channels = PACK_CHANNELS;
     pm_step_init(step, &pm_cpu_conv_pack_program, &parameters, 1,
                  geometry->groups * pm_ceil_div(geometry->in_channels, PACK_CHANNELS));
-    step->blocks_per_launch = MAX_LAUNCH_BLOCKS;
+    step->blocks_per_launch = PM_CPU_MAX_LAUNCH_BLOCKS;
     step->operands[0].slot = from;
     step->operands[1].slot = to;
     /* Only a panel's row matters here, so blocks that share it share the kernel. */
@@ -152,7 +150,7 @@ static void write_main_step(pm_step *step, const pm_cpu_tiling *tiling, uint32_t
     define_block(step, &tiling->block, &tiling->parameters.geometry.axes[AXIS_W],
                  tiling->packs_locally);
     step->shared_bytes = (uint32_t)tiling->local_bytes;
-    step->blocks_per_launch = MAX_LAUNCH_BLOCKS;
+    step->blocks_per_launch = PM_CPU_MAX_LAUNCH_BLOCKS;
     double reports = fmax(1, tiling->cost / REPORT_COST);
     step->blocks_per_report =
         pm_round_up((int64_t)ceil((double)tiling->tasks / reports), pm_max(1, cores) * 8);
@@ -240,9 +238,7 @@ static void plan_prepared(const pm_conv_problem *problem, const portmem_device_i
 portmem_status pm_cpu_plan_conv_transpose(const pm_conv_problem *problem, const pm_request *request,
                                           pm_candidates *candidates) {
     const portmem_device_info *device = request->device;
-    if (device->backend != PORTMEM_BACKEND_OPENCL || device->kind != PORTMEM_DEVICE_CPU)
-        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
-                       "the cpu engine needs an OpenCL CPU device, which %s is not", device->name);
+    PM_TRY(pm_cpu_require_device(device));
     pm_conv_problem split = *problem;
     split_width(&split);
     if (problem->has_prepared_weights) {

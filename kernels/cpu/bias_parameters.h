@@ -1,0 +1,24 @@
+/* What the planner tells cpu_bias_gradient. */
+#ifndef PM_KERNELS_CPU_BIAS_PARAMETERS_H
+#define PM_KERNELS_CPU_BIAS_PARAMETERS_H
+
+#include "kernels/cpu/correlation_parameters.h"
+
+#define BIAS_TASK_CHANNELS 256
+
+/* A channel's elements lie along four axes, from the innermost out. That one is cut into pieces. */
+typedef struct cpu_bias_parameters {
+    i32 accumulates;
+    i32 pass;
+    i64 sizes[SPACE_AXES];
+    i64 strides[SPACE_AXES];
+    i64 channel_stride;
+    i64 pieces;
+    i64 slice_pieces;
+    i32 slices;
+    i32 piece_elements;
+    i32 channels;
+    i32 task_channels;
+} cpu_bias_parameters;
+
+#endif

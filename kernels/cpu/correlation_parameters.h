@@ -1,0 +1,94 @@
+/* A strided convolution and the gradient for weights are one computation, a correlation:
+ *
+ *     result[channel][i] = sum over j of factor[channel][j] * source[i + j]
+ *
+ * i and j each range over a space of four axes: D, H, W and an outer one. One space is the
+ * positions, whose outer axis is the samples. The other is the taps, whose outer axis is the
+ * source's channels. The convolution keeps the positions and sums over the taps, with the weights
+ * as its factor. The gradient keeps the taps and sums over the positions, with the forward pass's
+ * input as its factor.
+ *
+ * Strides count a tensor's elements, and pitches the reals of the staged source. */
+#ifndef PM_KERNELS_CPU_CORRELATION_PARAMETERS_H
+#define PM_KERNELS_CPU_CORRELATION_PARAMETERS_H
+
+#include "kernels/conv_geometry.h"
+
+enum {
+    AXIS_OUTER = AXES,
+    SPACE_AXES
+};
+
+typedef struct space_axis {
+    i64 size;
+    i64 tiles; /* at least 1 */
+    i64 stride;
+    i32 tile;
+    i32 pitch;
+} space_axis;
+
+/* A space, with the tensor that lies over it: the result, or the factor. */
+typedef struct correlation_space {
+    space_axis axes[SPACE_AXES];
+    i64 group_stride;
+    i64 vector_stride;
+    i64 lane_stride;
+    i32 steps[AXES]; /* in the source: the layer's stride, or its dilation */
+    i32 unused;
+} correlation_space;
+
+/* One piece of the staged source holds every `step`th element from its first to its last. Where
+ * that would be mostly gaps, each tap has a piece of its own. */
+typedef struct source_axis {
+    i64 stride;
+    i32 size;
+    i32 padding;
+    i32 step;
+    i32 has_pieces;
+    i32 pitch;
+    i32 unused;
+} source_axis;
+
+/* A sum that is cut into slices takes two passes, the first of which writes the workspace. */
+enum {
+    PASS_WHOLE,
+    PASS_SLICES,
+    PASS_FINISH
+};
+
+/* A sum of more chunks than this is set aside after each so many, to keep its error small. */
+#define CORRELATION_CHUNKS_PER_SUM 128
+
+typedef struct correlation_parameters {
+    i32 accumulates;
+    i32 pass;
+    correlation_space kept, summed;
+    source_axis source[AXES];
+    i64 source_sample_stride;
+    i64 source_channel_stride;
+    i64 source_group_stride;
+    i64 tiles;  /* of the kept space */
+    i64 chunks; /* the tiles of the summed space */
+    i64 slice_chunks;
+    i32 slices;
+    i32 task_tiles;
+    i32 task_panels;
+    i32 panels; /* in a group; a panel is the register block's vectors */
+    i32 groups;
+    i32 channels; /* of the result, in one group */
+    i32 sums_taps;
+    i32 has_bundles; /* the source's channels are staged side by side */
+    i32 relu;
+    i32 staged_reals;
+    i32 tile_rows; /* a whole number of blocks */
+    /* Where each part of local memory starts, in bytes from its first cache line. */
+    i32 panel_at;
+    i32 totals_at;
+    i32 set_aside_at;
+    i32 tables_at;
+    i32 chunk_rows;
+    i32 lines_at;
+    i32 most_lines;
+} correlation_parameters;
+
+#endif
