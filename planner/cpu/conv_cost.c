@@ -87,7 +87,7 @@ static double count_blocks(const pm_cpu_tiling *tiling) {
     const cpu_conv_parameters *p = &tiling->parameters;
     double blocks = 0;
     for (unsigned edges = 0; edges < 2U << AXES; edges++) {
-        int64_t size[AXES + 1];
+        int64_t size[AXES + 1] = {0};
         double tiles = p->geometry.groups;
         for (int a = 0; a <= AXES && tiles > 0; a++) {
             int64_t total = a < AXES ? p->axes[a].positions : p->geometry.batch;

@@ -36,7 +36,7 @@ static portmem_layout random_layout(rng *random, int rank, int64_t batch, int64_
     int64_t shape[5] = {batch, channels};
     memcpy(shape + 2, sizes, (size_t)rank * sizeof *sizes);
     /* A slice of a channels-first or channels-last buffer, or the axes in any order. */
-    int order[5], count = rank + 2, kind = (int)rng_between(random, 0, 2);
+    int order[5] = {0}, count = rank + 2, kind = (int)rng_between(random, 0, 2);
     for (int i = 0; i < count; i++)
         order[i] = kind != 1 || i == 0 ? i : i == count - 1 ? 1 : i + 1;
     for (int i = count - 1; kind == 2 && i > 0; i--) {
