@@ -149,8 +149,10 @@ portmem_status pm_context_require_backend(const portmem_context *context, portme
 void portmem_context_destroy(portmem_context *context) {
     if (!context)
         return;
-    while (context->queues)
+    while (context->queues) {
+        context->device->backend->stream_finish(context->device, context->queues->stream);
         pm_queue_release(context->queues);
+    }
     pm_pool_destroy(context->pool);
     pm_kernel_cache_destroy(&context->kernels);
     pm_tuning_cache_destroy(&context->tuning);

@@ -47,7 +47,7 @@ portmem_status pm_queue_wrap(portmem_context *context, pm_stream *stream, portme
 /* For a call that enqueues and then waits, so that it is refused before it has enqueued. */
 portmem_status pm_queue_check_can_wait(portmem_queue *queue);
 
-/* Like portmem_queue_destroy(), for the context's own queue too. */
+/* Destroys any queue, and does not wait for its work. */
 void pm_queue_release(portmem_queue *queue);
 
 #endif

@@ -51,7 +51,6 @@ portmem_status pm_queue_wrap(portmem_context *context, pm_stream *stream, portme
 void pm_queue_release(portmem_queue *queue) {
     portmem_context *context = queue->context;
     pm_device *device = context->device;
-    device->backend->stream_finish(device, queue->stream);
     pm_lane_close(context->pool, queue->lane);
 
     pthread_mutex_lock(&context->queues_lock);
@@ -66,9 +65,16 @@ void pm_queue_release(portmem_queue *queue) {
     free(queue);
 }
 
-void portmem_queue_destroy(portmem_queue *queue) {
-    if (queue && queue != queue->context->default_queue)
-        pm_queue_release(queue);
+portmem_status portmem_queue_destroy(portmem_queue *queue) {
+    if (!queue || queue == queue->context->default_queue)
+        return PORTMEM_OK;
+    /* Once its lane is closed, the pool takes all of the queue's work for done. */
+    portmem_status status = portmem_queue_finish(queue);
+    if (status != PORTMEM_ERROR_CAPTURING || queue->owns_stream ||
+        pm_lane_is_awaited(queue->context->pool, queue->lane))
+        PM_TRY(status);
+    pm_queue_release(queue);
+    return PORTMEM_OK;
 }
 
 static bool is_capturing(const portmem_queue *queue) {

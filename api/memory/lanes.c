@@ -89,6 +89,17 @@ void pm_lane_close(pm_pool *pool, pm_lane *lane) {
     free(lane);
 }
 
+bool pm_lane_is_awaited(pm_pool *pool, const pm_lane *lane) {
+    bool is_awaited = false;
+    pthread_mutex_lock(&pool->lock);
+    for (const pm_segment *segment = pool->segments; segment; segment = segment->next)
+        for (const pm_block *block = segment->first; block; block = block->after)
+            is_awaited |= block->waits.lanes & lane->bit &&
+                          (block->handle || block->waits.until > lane->done_until);
+    pthread_mutex_unlock(&pool->lock);
+    return is_awaited;
+}
+
 portmem_status pm_lane_finish(pm_pool *pool, pm_lane *lane) {
     pthread_mutex_lock(&pool->lock);
     uint64_t start = pool->clock;

@@ -67,9 +67,11 @@ static portmem_status open_provider(pm_pool *pool) {
     bool can_map = page >= pool->alignment && (page & (page - 1)) == 0;
     pool->page_bytes = can_map ? page : 0;
     if (kind == PORTMEM_POOL_MAPPED && !can_map)
-        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
-                       "a mapped pool needs CUDA's virtual memory, which %s lacks; use slabs",
-                       device->info.name);
+        return PM_FAIL(
+            PORTMEM_ERROR_UNSUPPORTED,
+            "a mapped pool needs CUDA's virtual memory, which %s lacks or which failed its "
+            "trial, as the log tells; use slabs",
+            device->info.name);
     if (kind == PORTMEM_POOL_MAPPED)
         return pm_mapped_open(pool, page);
     if (can_map && pool->stats.budget_bytes / page >= MIN_PAGES_PER_BUDGET) {

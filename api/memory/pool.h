@@ -52,6 +52,9 @@ portmem_status pm_lane_open(pm_pool *pool, pm_stream *stream, pm_lane **lane);
 /* The stream has finished. */
 void pm_lane_close(pm_pool *pool, pm_lane *lane);
 
+/* Whether the reuse of some block, now or once it is freed, has to wait for the lane's work. */
+bool pm_lane_is_awaited(pm_pool *pool, const pm_lane *lane);
+
 /* Waits for the stream, and notes that what was freed on it is idle. */
 portmem_status pm_lane_finish(pm_pool *pool, pm_lane *lane);
 

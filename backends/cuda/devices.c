@@ -18,8 +18,18 @@ uint32_t pm_cuda_attribute(CUdevice handle, CUdevice_attribute attribute) {
     return code == CUDA_SUCCESS && value > 0 ? (uint32_t)value : 0;
 }
 
-static void read_attributes(CUdevice handle, portmem_device_info *info) {
-#define READ(name) pm_cuda_attribute(handle, CU_DEVICE_ATTRIBUTE_##name)
+/* 0 if the driver does not know the attribute. Any other failure must not pass for a limit. */
+static uint32_t read_attribute(CUdevice handle, CUdevice_attribute attribute, CUresult *failure) {
+    int value = 0;
+    CUresult code = pm_cuda.cuDeviceGetAttribute(&value, attribute, handle);
+    if (code != CUDA_SUCCESS && code != CUDA_ERROR_INVALID_VALUE)
+        *failure = code;
+    return value > 0 ? (uint32_t)value : 0;
+}
+
+static portmem_status read_attributes(CUdevice handle, portmem_device_info *info) {
+    CUresult failure = CUDA_SUCCESS;
+#define READ(name) read_attribute(handle, CU_DEVICE_ATTRIBUTE_##name, &failure)
     info->multiprocessors = READ(MULTIPROCESSOR_COUNT);
     info->cache_bytes = READ(L2_CACHE_SIZE);
     /* The clock is in kHz, the bus in bits, and there are two transfers a cycle. */
@@ -41,17 +51,20 @@ static void read_attributes(CUdevice handle, portmem_device_info *info) {
     info->has_watchdog = READ(KERNEL_EXEC_TIMEOUT);
     info->shares_host_memory = READ(INTEGRATED);
 #undef READ
+    return pm_cuda_check(failure, "cuDeviceGetAttribute");
 }
 
 /* A CUdevice is a handle, which need not be the device's number. */
-static void write_id(CUdevice handle, portmem_device_info *info) {
-    CUdevice other;
-    for (int index = 0; pm_cuda.cuDeviceGet(&other, index) == CUDA_SUCCESS; index++) {
-        if (other == handle) {
+static portmem_status write_id(CUdevice handle, portmem_device_info *info) {
+    int count = 0;
+    PM_TRY(PM_CUDA_CHECK(cuDeviceGetCount, &count));
+    for (int index = 0; index < count; index++) {
+        CUdevice other;
+        PM_TRY(PM_CUDA_CHECK(cuDeviceGet, &other, index));
+        if (other == handle)
             snprintf(info->id, sizeof info->id, "cuda:%d", index);
-            return;
-        }
     }
+    return PORTMEM_OK;
 }
 
 static portmem_status read_limits(CUdevice handle, portmem_device_info *info) {
@@ -63,9 +76,8 @@ static portmem_status read_limits(CUdevice handle, portmem_device_info *info) {
     info->global_memory_bytes = info->max_allocation_bytes = bytes;
     snprintf(info->driver_version, sizeof info->driver_version, "CUDA %d.%d",
              pm_cuda.version / 1000, pm_cuda.version % 1000 / 10);
-    write_id(handle, info);
-    read_attributes(handle, info);
-    return PORTMEM_OK;
+    PM_TRY(write_id(handle, info));
+    return read_attributes(handle, info);
 }
 
 portmem_status pm_cuda_describe(uint32_t index, portmem_device_info *info) {

@@ -14,66 +14,98 @@ static cl_device_id devices[MAX_DEVICES];
 static cl_uint device_count;
 static cl_uint platform_count;
 
-static void list_devices(void) {
+/* One broken driver must not hide another's devices, so its failure counts only if there is none.
+ */
+static portmem_status list_devices(void) {
     cl_platform_id platforms[MAX_PLATFORMS];
-    if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS)
+    cl_int code = clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count);
+    const char *call = "clGetPlatformIDs";
+    cl_int failure = code == CL_PLATFORM_NOT_FOUND_KHR ? CL_SUCCESS : code;
+    if (code != CL_SUCCESS)
         platform_count = 0;
-    for (cl_uint i = 0; i < platform_count && i < MAX_PLATFORMS; i++) {
+    for (cl_uint i = 0; i < platform_count && i < MAX_PLATFORMS && device_count < MAX_DEVICES;
+         i++) {
         cl_uint room = MAX_DEVICES - device_count, found = 0;
-        if (room > 0 && clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, room,
-                                       devices + device_count, &found) == CL_SUCCESS)
+        call = "clGetDeviceIDs";
+        code =
+            clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, room, devices + device_count, &found);
+        if (code == CL_SUCCESS)
             device_count += found < room ? found : room;
+        else if (code != CL_DEVICE_NOT_FOUND)
+            failure = code;
     }
+    if (device_count > 0)
+        return PORTMEM_OK;
+    if (pm_opencl_check(failure, call) != PORTMEM_OK)
+        return PORTMEM_ERROR_NO_DEVICE;
+    return PM_FAIL(PORTMEM_ERROR_NO_DEVICE,
+                   "%s: install your GPU's OpenCL driver, or PoCL (pocl-opencl-icd) to run on "
+                   "the CPU",
+                   platform_count ? "no OpenCL driver has a device" : "no OpenCL driver found");
 }
 
 portmem_status pm_opencl_count(uint32_t *count) {
     /* Some drivers start up in their first call, which is then not thread-safe. */
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, list_devices);
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    portmem_status status = device_count > 0 ? PORTMEM_OK : list_devices();
     *count = device_count;
-    if (device_count == 0)
-        return PM_FAIL(PORTMEM_ERROR_NO_DEVICE,
-                       "%s: install your GPU's OpenCL driver, or PoCL (pocl-opencl-icd) to run on "
-                       "the CPU",
-                       platform_count ? "no OpenCL driver has a device" : "no OpenCL driver found");
-    return PORTMEM_OK;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+/* Reads a device's properties, and keeps the first failure, which must not pass for a limit. */
+typedef struct reader {
+    cl_device_id device;
+    portmem_status status;
+} reader;
+
+/* False also for a property that the driver does not know. */
+static bool query(reader *r, cl_device_info property, size_t size, void *value, size_t *needed) {
+    if (r->status != PORTMEM_OK)
+        return false;
+    cl_int code = clGetDeviceInfo(r->device, property, size, value, needed);
+    if (code != CL_INVALID_VALUE)
+        r->status = pm_opencl_check(code, "clGetDeviceInfo");
+    return code == CL_SUCCESS;
 }
 
 /* Any unsigned property, or 0. Reading a narrower one this way relies on little-endian hosts. */
-static uint64_t number(cl_device_id device, cl_device_info property) {
+static uint64_t number(reader *r, cl_device_info property) {
     uint64_t value = 0;
-    return clGetDeviceInfo(device, property, sizeof value, &value, NULL) == CL_SUCCESS ? value : 0;
+    return query(r, property, sizeof value, &value, NULL) ? value : 0;
 }
 
 /* The caller frees it. NULL on failure. */
-static char *text(cl_device_id device, cl_device_info property) {
+static char *text(reader *r, cl_device_info property) {
     size_t size = 0;
-    if (clGetDeviceInfo(device, property, 0, NULL, &size) != CL_SUCCESS)
+    if (!query(r, property, 0, NULL, &size))
         return NULL;
     char *value = calloc(size + 1, 1);
     if (value)
-        clGetDeviceInfo(device, property, size, value, NULL);
+        query(r, property, size, value, NULL);
+    else
+        r->status = PM_NO_HOST_MEMORY("a device's description");
     return value;
 }
 
-static void copy_text(cl_device_id device, cl_device_info property, char *out, size_t size) {
-    char *value = text(device, property);
+static void copy_text(reader *r, cl_device_info property, char *out, size_t size) {
+    char *value = text(r, property);
     snprintf(out, size, "%s", value ? value : "unknown");
     free(value);
 }
 
-static void read_nvidia_limits(cl_device_id device, portmem_device_info *info) {
-    info->capability_major = (uint32_t)number(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);
-    info->capability_minor = (uint32_t)number(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV);
-    info->registers_per_block = (uint32_t)number(device, CL_DEVICE_REGISTERS_PER_BLOCK_NV);
-    info->warp_size = (uint32_t)number(device, CL_DEVICE_WARP_SIZE_NV);
-    info->has_watchdog = number(device, CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV) != 0;
+static void read_nvidia_limits(reader *r, portmem_device_info *info) {
+    info->capability_major = (uint32_t)number(r, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);
+    info->capability_minor = (uint32_t)number(r, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV);
+    info->registers_per_block = (uint32_t)number(r, CL_DEVICE_REGISTERS_PER_BLOCK_NV);
+    info->warp_size = (uint32_t)number(r, CL_DEVICE_WARP_SIZE_NV);
+    info->has_watchdog = number(r, CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV) != 0;
 }
 
 static portmem_status read_limits(cl_device_id device, portmem_device_info *info) {
-    cl_device_type type;
-    PM_TRY(pm_opencl_check(clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL),
-                           "clGetDeviceInfo"));
+    reader *r = &(reader){device, PORTMEM_OK};
+    cl_device_type type = number(r, CL_DEVICE_TYPE);
     portmem_device_kind kind = type & CL_DEVICE_TYPE_GPU   ? PORTMEM_DEVICE_GPU
                                : type & CL_DEVICE_TYPE_CPU ? PORTMEM_DEVICE_CPU
                                                            : PORTMEM_DEVICE_OTHER;
@@ -81,26 +113,26 @@ static portmem_status read_limits(cl_device_id device, portmem_device_info *info
     for (cl_uint i = 0; i < device_count; i++)
         if (devices[i] == device)
             snprintf(info->id, sizeof info->id, "opencl:%u", i);
-    copy_text(device, CL_DEVICE_NAME, info->name, sizeof info->name);
-    copy_text(device, CL_DRIVER_VERSION, info->driver_version, sizeof info->driver_version);
-    info->multiprocessors = (uint32_t)number(device, CL_DEVICE_MAX_COMPUTE_UNITS);
-    info->global_memory_bytes = number(device, CL_DEVICE_GLOBAL_MEM_SIZE);
-    info->max_allocation_bytes = number(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
-    info->cache_bytes = number(device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE);
-    info->shared_bytes_per_block = number(device, CL_DEVICE_LOCAL_MEM_SIZE);
-    info->max_threads_per_block = (uint32_t)number(device, CL_DEVICE_MAX_WORK_GROUP_SIZE);
-    info->vector_width = (uint32_t)number(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
-    info->clock_mhz = (uint32_t)number(device, CL_DEVICE_MAX_CLOCK_FREQUENCY);
-    info->has_f64 = number(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
-    info->shares_host_memory = number(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
+    copy_text(r, CL_DEVICE_NAME, info->name, sizeof info->name);
+    copy_text(r, CL_DRIVER_VERSION, info->driver_version, sizeof info->driver_version);
+    info->multiprocessors = (uint32_t)number(r, CL_DEVICE_MAX_COMPUTE_UNITS);
+    info->global_memory_bytes = number(r, CL_DEVICE_GLOBAL_MEM_SIZE);
+    info->max_allocation_bytes = number(r, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+    info->cache_bytes = number(r, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE);
+    info->shared_bytes_per_block = number(r, CL_DEVICE_LOCAL_MEM_SIZE);
+    info->max_threads_per_block = (uint32_t)number(r, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+    info->vector_width = (uint32_t)number(r, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
+    info->clock_mhz = (uint32_t)number(r, CL_DEVICE_MAX_CLOCK_FREQUENCY);
+    info->has_f64 = number(r, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
+    info->shares_host_memory = number(r, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
     /* Core OpenCL cannot tell whether a GPU drives a display. */
     info->has_watchdog = kind == PORTMEM_DEVICE_GPU;
 
-    char *extensions = text(device, CL_DEVICE_EXTENSIONS);
+    char *extensions = text(r, CL_DEVICE_EXTENSIONS);
     if (extensions && strstr(extensions, "cl_nv_device_attribute_query"))
-        read_nvidia_limits(device, info);
+        read_nvidia_limits(r, info);
     free(extensions);
-    return PORTMEM_OK;
+    return r->status;
 }
 
 portmem_status pm_opencl_describe(uint32_t index, portmem_device_info *info) {
@@ -127,8 +159,10 @@ portmem_status pm_opencl_adopt(void *native_context, void *native_device, const 
 }
 
 portmem_status pm_opencl_open(uint32_t index, const pm_logger *logger, pm_device **device) {
-    cl_context_properties properties[] = {
-        CL_CONTEXT_PLATFORM, (cl_context_properties)number(devices[index], CL_DEVICE_PLATFORM), 0};
+    reader r = {devices[index], PORTMEM_OK};
+    cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
+                                          (cl_context_properties)number(&r, CL_DEVICE_PLATFORM), 0};
+    PM_TRY(r.status);
     cl_int code;
     cl_context context = clCreateContext(properties, 1, &devices[index], NULL, NULL, &code);
     PM_TRY(pm_opencl_check(code, "clCreateContext"));

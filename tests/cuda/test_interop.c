@@ -246,3 +246,27 @@ Test(interop, a_queue_that_joins_a_capture_borrows_no_workspace) {
     portmem_plan_destroy(plan);
     replay_on_new_data(graph);
 }
+
+/* Work from before the capture may still run, and the pool would give its memory away. */
+Test(interop, a_capturing_queue_that_used_the_pool_is_not_destroyed) {
+    portmem_buffer buffer;
+    CUgraph graph;
+    OK(portmem_buffer_allocate(queue, sizeof(float), NULL, &buffer));
+    CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    OK(convolve(queue));
+    FAILS(portmem_queue_destroy(queue), CAPTURING, "end the capture");
+    CUDA(cuStreamEndCapture(stream, &graph));
+    OK(portmem_queue_destroy(queue));
+    replay_on_new_data(graph);
+}
+
+Test(interop, a_queue_may_come_and_go_within_a_capture) {
+    portmem_queue *passing;
+    CUgraph graph;
+    CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    OK(portmem_cuda_queue_wrap(context, stream, &passing));
+    OK(convolve(passing));
+    OK(portmem_queue_destroy(passing));
+    CUDA(cuStreamEndCapture(stream, &graph));
+    replay_on_new_data(graph);
+}

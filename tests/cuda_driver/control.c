@@ -27,6 +27,8 @@ static struct {
     int code;
 } planned;
 
+static int (*interceptor)(const char *function);
+
 /* $PORTMEM_EMULATE_FAIL is FUNCTION:CODE. */
 static void read_planned_failure(void) {
     const char *text = getenv("PORTMEM_EMULATE_FAIL");
@@ -43,6 +45,13 @@ static bool is_named(const char *symbol, const char *name) {
     return strncmp(symbol, name, length) == 0 && (symbol[length] == '\0' || symbol[length] == '_');
 }
 
+static CUresult intercept(const char *function) {
+    CUresult code = (CUresult)interceptor(function);
+    if (code == CUDA_ERROR_ILLEGAL_ADDRESS && current_context())
+        current_context()->fault = code;
+    return code;
+}
+
 static CUresult count_call(const char *function) {
     if (!calls[0].function)
         read_planned_failure();
@@ -51,6 +60,8 @@ static CUresult count_call(const char *function) {
         i++;
     calls[i].function = function;
     calls[i].count++;
+    if (interceptor)
+        TRY(intercept(function));
     if (planned.failures == 0 || !is_named(function, planned.function))
         return CUDA_SUCCESS;
     if (planned.successes > 0) {
@@ -116,6 +127,11 @@ void cuda_test_fail(const char *function, uint32_t successes, uint32_t failures,
     planned.successes = successes;
     planned.failures = failures;
     planned.code = code;
+}
+
+void cuda_test_intercept(int (*hook)(const char *function)) {
+    LOCK();
+    interceptor = hook;
 }
 
 uint64_t cuda_test_calls(const char *function) {

@@ -12,6 +12,10 @@
  * replaces the last such request; 0 failures end it. */
 void cuda_test_fail(const char *function, uint32_t successes, uint32_t failures, int code);
 
+/* Asks `hook` before every call, under the driver's lock. A result other than 0 is the call's.
+ * CUDA_ERROR_ILLEGAL_ADDRESS also ends the context's work, as on a card. */
+void cuda_test_intercept(int (*hook)(const char *function));
+
 /* The calls so far of `function`, or of all functions for NULL. */
 uint64_t cuda_test_calls(const char *function);
 

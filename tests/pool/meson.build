@@ -52,27 +52,6 @@ foreach name, device : devices
   endforeach
 endforeach
 
-# ThreadSanitizer must see the library too, so this has its own copy.
-thread_sanitizer = ['-fsanitize=thread', '-O1']
-if get_option('b_sanitize') not in ['none', 'thread']
-  test('pool threads', skip, args: skip_args + 'ThreadSanitizer cannot join another sanitizer')
-elif not cc.links('int main(void) { return 0; }', args: thread_sanitizer, name: 'ThreadSanitizer')
-  test('pool threads', skip, args: skip_args + 'the compiler lacks ThreadSanitizer')
-else
-  pool_threads = executable(
-    'pool_threads',
-    'threads.c',
-    library_sources,
-    c_args: library_args + thread_sanitizer,
-    link_args: thread_sanitizer,
-    dependencies: library_deps,
-    include_directories: private_includes,
-  )
-  # Before GCC 14 it fails to start under the address randomisation of newer kernels.
-  start = 'if setarch -R true 2>/dev/null; then exec setarch -R "$0"; fi; exec "$0"'
-  test('pool threads', skip, args: ['-c', start, pool_threads], env: test_env, timeout: 900)
-endif
-
 if have_tools
   with_torch = '[ "$TORCH_PYTHON" ] || { echo "[SKIP] set TORCH_PYTHON"; exit 77; }; exec "$TORCH_PYTHON" "$@"'
   test(

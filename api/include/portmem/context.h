@@ -90,8 +90,11 @@ PORTMEM_API portmem_queue *portmem_context_queue(portmem_context *context);
 
 PORTMEM_API portmem_status portmem_queue_create(portmem_context *context, portmem_queue **queue);
 
-/* Waits for the queue's work, then destroys it. NULL and the context's own queue are left alone. */
-PORTMEM_API void portmem_queue_destroy(portmem_queue *queue);
+/* Waits for the queue's work, then destroys it. NULL and the context's own queue are left alone.
+ *
+ * If the wait fails, the queue stays and the call says why. So a queue that is capturing a graph is
+ * refused, unless it only wraps a stream and no work of it may still use the pool's memory. */
+PORTMEM_API portmem_status portmem_queue_destroy(portmem_queue *queue);
 
 /* Waits for the queue's work. An error of work that was only enqueued shows here. */
 PORTMEM_API portmem_status portmem_queue_finish(portmem_queue *queue);
