@@ -53,4 +53,15 @@ typedef real element;
 #define narrow(value) (value)
 #endif
 
+/* What a kernel writes: elements, or with STORES_SUMS a slice's sums, not yet rounded. */
+#if STORES_SUMS
+typedef real result_t;
+#define TO_RESULT(value) (value)
+#define FROM_RESULT(value) (value)
+#else
+typedef element result_t;
+#define TO_RESULT(value) narrow(value)
+#define FROM_RESULT(value) widen(value)
+#endif
+
 #endif

@@ -10,16 +10,7 @@
 
 #define GEMM_OPERANDS OPERAND(a), OPERAND(b), OPERAND(c), OPERAND(bias), OPERAND(d)
 
-/* What a kernel writes: D's elements, or with STORES_SUMS a slice's sums, not yet rounded. */
-#if STORES_SUMS
-typedef real gemm_result;
-#define TO_RESULT(value) (value)
-#define FROM_RESULT(value) (value)
-#else
-typedef element gemm_result;
-#define TO_RESULT(value) narrow(value)
-#define FROM_RESULT(value) widen(value)
-#endif
+typedef result_t gemm_result;
 
 /* Where a tile starts in the product. */
 typedef struct gemm_corner {

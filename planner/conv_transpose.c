@@ -60,8 +60,6 @@ portmem_status pm_plan_conv_transpose(const pm_conv_problem *problem, const pm_r
         PM_TRY(pm_cpu_plan_conv_transpose(problem, request, candidates));
         break;
     case PORTMEM_ENGINE_SIMT:
-        if (problem->type != PORTMEM_DTYPE_F32)
-            return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the simt engine convolves only f32");
         pm_simt_plan_conv_transpose(problem, request, candidates);
         break;
     default:

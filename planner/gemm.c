@@ -133,8 +133,6 @@ portmem_status pm_plan_gemm(const pm_gemm_problem *problem, const pm_request *re
     if (engine == PORTMEM_ENGINE_AUTO)
         engine = device->kind == PORTMEM_DEVICE_CPU ? PORTMEM_ENGINE_CPU : PORTMEM_ENGINE_SIMT;
     candidates->count = 0;
-    if (pm_dtype_is_half(problem->type) && engine == PORTMEM_ENGINE_SIMT)
-        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the simt engine has no f16 or bf16");
     if (engine == PORTMEM_ENGINE_CPU)
         PM_TRY(pm_cpu_plan_gemm(problem, request, candidates));
     else if (engine == PORTMEM_ENGINE_SIMT)

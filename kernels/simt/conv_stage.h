@@ -12,11 +12,12 @@
 #include "kernels/simt/elements.h"
 #include "kernels/simt/tile_layout.h"
 
-#define INPUT_FLOATS (DEPTH * SHIFTS * TILE_ROWS)
-#define STAGE_FLOATS (INPUT_FLOATS + DEPTH * TAPS * TILE_COLUMNS)
+#define INPUT_REALS (DEPTH * SHIFTS * TILE_ROWS)
+#define STAGE_REALS (INPUT_REALS + DEPTH * TAPS * TILE_COLUMNS)
 
 /* A thread fetches a few channels of one row. */
 #define INPUT_CHANNELS (DEPTH * TILE_ROWS / THREADS)
+#define FETCHES_QUADS (!CONTIGUOUS_ROWS && INPUT_CHANNELS % 4 == 0)
 #define FETCHED_ROW (THREAD % TILE_ROWS)
 #define FETCHED_CHANNEL (THREAD / TILE_ROWS * INPUT_CHANNELS)
 
@@ -42,8 +43,8 @@ typedef struct fetch_cursor {
 } fetch_cursor;
 
 typedef struct fetched_step {
-    float inputs[INPUT_CHANNELS * SHIFTS];
-    float weights[WEIGHT_CHANNELS * WEIGHT_TAPS * WEIGHT_WIDTH];
+    fetched inputs[INPUT_CHANNELS * SHIFTS];
+    fetched weights[WEIGHT_CHANNELS * WEIGHT_TAPS * WEIGHT_WIDTH];
 } fetched_step;
 
 INLINE bool has_channel(const fetch_cursor *cursor, int channel) {
@@ -56,8 +57,8 @@ INLINE void fetch_input_quads(fetched_step *step, const simt_conv *p, const fetc
         int channel = i / SHIFTS * 4, shift = i % SHIFTS;
         bool is_there =
             cursor->present >> shift & 1 && has_channel(cursor, FETCHED_CHANNEL + channel);
-        spread_quad(step->inputs + channel * SHIFTS + shift, SHIFTS,
-                    load_quad(cursor->input + shift * WIDTH_STRIDE(p) + channel, is_there));
+        fetch_quad(step->inputs + channel * SHIFTS + shift, SHIFTS,
+                   cursor->input + shift * WIDTH_STRIDE(p) + channel, is_there);
     }
 }
 
@@ -67,7 +68,7 @@ INLINE void fetch_inputs(fetched_step *step, const simt_conv *p, const fetch_cur
     for (int channel = 0; channel < INPUT_CHANNELS; channel++, at += INPUT_CHANNEL_STRIDE(p)) {
         UNROLL
         for (int shift = 0; shift < SHIFTS; shift++)
-            step->inputs[channel * SHIFTS + shift] = load_element(
+            step->inputs[channel * SHIFTS + shift] = fetch_element(
                 at + shift * WIDTH_STRIDE(p),
                 cursor->present >> shift & 1 && has_channel(cursor, FETCHED_CHANNEL + channel));
     }
@@ -84,17 +85,13 @@ INLINE void fetch_weights(fetched_step *step, const simt_conv *p, const fetch_cu
         GLOBAL const element *at =
             cursor->weight + channel * WEIGHT_CHANNEL_STRIDE(p) + tap * WEIGHT_TAP_STRIDE(p);
         bool is_there = is_fetched_tap(tap) && has_channel(cursor, WEIGHT_LINE + channel);
-#if PACKED_WEIGHTS
-        spread_quad(step->weights + 4 * i, 1, load_quad(at, is_there));
-#else
-        step->weights[i] = load_element(at, is_there);
-#endif
+        fetch_run(step->weights + i * WEIGHT_WIDTH, at, is_there, WEIGHT_WIDTH, true);
     }
 }
 
 INLINE void fetch_step(fetched_step *step, const simt_conv *p, const fetch_cursor *cursor,
                        bool has_quads) {
-    if (!CONTIGUOUS_ROWS && INPUT_CHANNELS % 4 == 0 && has_quads)
+    if (FETCHES_QUADS && has_quads)
         fetch_input_quads(step, p, cursor);
     else
         fetch_inputs(step, p, cursor);
@@ -110,22 +107,24 @@ INLINE void advance_cursor(fetch_cursor *cursor, const simt_conv *p, const fetch
     cursor->channels_left = stays ? cursor->channels_left - DEPTH : next_tap->channels_left;
 }
 
-INLINE void write_stage(SHARED float *stage, const fetched_step *step) {
+INLINE void write_stage(SHARED real *stage, const fetched_step *step, bool has_quads) {
     UNROLL
     for (int i = 0; i < INPUT_CHANNELS * SHIFTS; i++)
-        stage[(FETCHED_CHANNEL * SHIFTS + i) * TILE_ROWS + FETCHED_ROW] = step->inputs[i];
+        stage[(FETCHED_CHANNEL * SHIFTS + i) * TILE_ROWS + FETCHED_ROW] = widen_fetched(
+            step->inputs + i % SHIFTS, SHIFTS, i / SHIFTS, FETCHES_QUADS && has_quads);
 
-    SHARED float *weights =
-        stage + INPUT_FLOATS + (WEIGHT_LINE * TAPS + WEIGHT_TEAM) * TILE_COLUMNS + WEIGHT_COLUMN;
+    SHARED real *weights =
+        stage + INPUT_REALS + (WEIGHT_LINE * TAPS + WEIGHT_TEAM) * TILE_COLUMNS + WEIGHT_COLUMN;
     UNROLL
     for (int i = 0; i < WEIGHT_CHANNELS * WEIGHT_TAPS; i++) {
         int channel = i / WEIGHT_TAPS * WEIGHT_LINES, tap = i % WEIGHT_TAPS * WEIGHT_TEAMS;
-        SHARED float *at = weights + (channel * TAPS + tap) * TILE_COLUMNS;
-        const float *values = step->weights + i * WEIGHT_WIDTH;
+        SHARED real *at = weights + (channel * TAPS + tap) * TILE_COLUMNS;
         if (!is_fetched_tap(tap))
             continue;
+        real values[WEIGHT_WIDTH];
+        widen_run(values, step->weights + i * WEIGHT_WIDTH, WEIGHT_WIDTH, true);
 #if PACKED_WEIGHTS
-        *(SHARED float4 *)at = MAKE_FLOAT4(values[0], values[1], values[2], values[3]);
+        *(SHARED real4 *)at = join_quad(values);
 #else
         *at = values[0];
 #endif

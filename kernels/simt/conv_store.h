@@ -15,7 +15,7 @@ typedef struct output_places {
     i64 row_offsets[ROWS];
     i32 row_outputs[ROWS]; /* how many of the FOLD exist */
     index_t column_offsets[COLUMNS];
-    float biases[COLUMNS];
+    real biases[COLUMNS];
 } output_places;
 
 /* The offset of a column that does not exist. */
@@ -44,43 +44,43 @@ INLINE i32 outputs_in_room(index_t room) {
     return room <= 0 ? 0 : room < FOLD ? (i32)room : FOLD;
 }
 
-INLINE float load_bias(const simt_conv *p, GLOBAL const element *bias, i32 group, i32 channel) {
+INLINE real load_bias(const simt_conv *p, GLOBAL const element *bias, i32 group, i32 channel) {
     return load_element(bias + (group * p->out_channels + channel),
                         bias && p->is_final && channel < p->out_channels);
 }
 
 INLINE void store_quads(const register_block *block, const output_places *places,
-                        GLOBAL element *row_start, int fold, int row) {
+                        GLOBAL result_t *row_start, int fold, int row) {
     UNROLL
     for (int column = 0; column < COLUMNS; column += QUAD_COLUMNS) {
-        float quad[4];
+        real values[4];
         UNROLL
         for (int i = 0; i < 4; i++)
-            quad[i] =
+            values[i] =
                 block->sums[SUM_INDEX(fold + i % QUAD_FOLD, row + i / (QUAD_FOLD * QUAD_COLUMNS),
                                       column + i / QUAD_FOLD % QUAD_COLUMNS)];
         if (places->column_offsets[column] != NO_COLUMN)
-            store_quad(row_start + places->column_offsets[column], quad);
+            store_result_quad(row_start + places->column_offsets[column], values);
     }
 }
 
 INLINE void store_elements(const register_block *block, const output_places *places,
-                           GLOBAL element *row_start, int fold, int row) {
+                           GLOBAL result_t *row_start, int fold, int row) {
     UNROLL
     for (int column = 0; column < COLUMNS; column++)
         if (places->column_offsets[column] != NO_COLUMN)
-            store_element(row_start + places->column_offsets[column],
-                          block->sums[SUM_INDEX(fold, row, column)]);
+            row_start[places->column_offsets[column]] =
+                TO_RESULT(block->sums[SUM_INDEX(fold, row, column)]);
 }
 
 INLINE void store_rows(const simt_conv *p, const register_block *block, const output_places *places,
-                       GLOBAL element *output, bool has_quads) {
+                       GLOBAL result_t *output, bool has_quads) {
     UNROLL
     for (int i = 0; i < ROWS * FOLD; i++) {
         int row = i / FOLD, fold = i % FOLD;
         if (has_quads && (row % QUAD_ROWS != 0 || fold % QUAD_FOLD != 0))
             continue;
-        GLOBAL element *row_start =
+        GLOBAL result_t *row_start =
             output + places->row_offsets[row] + fold * p->output_fold_stride;
         if (fold >= places->row_outputs[row])
             continue;
@@ -92,9 +92,11 @@ INLINE void store_rows(const simt_conv *p, const register_block *block, const ou
 }
 
 INLINE void store_block(const simt_conv *p, register_block *block, const output_places *places,
-                        GLOBAL element *output) {
-    block_finish(block, places->biases, p->relu);
-    if (p->output_has_quads && is_quad_aligned(output))
+                        GLOBAL result_t *output) {
+    block_finish(block, places->biases);
+    if (p->relu)
+        block_rectify(block);
+    if (p->output_has_quads && IS_QUAD_ALIGNED(result_t, output))
         store_rows(p, block, places, output, true);
     else
         store_rows(p, block, places, output, false);

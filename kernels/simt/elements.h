@@ -1,45 +1,145 @@
-/* Every load and store of a tensor's elements. Sums, tiles and fragments are always float. */
+/* Every load and store of a tensor's elements. Sums, stages and fragments are always `real`.
+ *
+ * A quad is four neighbours, moved by one instruction (two in f64). What is not there reads as 0.
+ */
 #ifndef PM_KERNELS_SIMT_ELEMENTS_H
 #define PM_KERNELS_SIMT_ELEMENTS_H
 
 #include "kernels/dialect.h"
 #include "kernels/element.h"
 
-/* A quad is four neighbouring elements, moved by one instruction. */
-INLINE bool is_quad_aligned(GLOBAL const element *at) {
-    return (u64)at % (4 * sizeof(element)) == 0;
+#define QUAD_ALIGNMENT(type) (sizeof(type) == 2 ? 8 : 16)
+#define IS_QUAD_ALIGNED(type, at) ((u64)(at) % QUAD_ALIGNMENT(type) == 0)
+
+#if IS_F64
+typedef struct __attribute__((aligned(16))) real4 {
+    double x, y, z, w;
+} real4;
+#define READ_QUAD(pointer) (*(pointer))
+#else
+typedef float4 real4;
+#define READ_QUAD(pointer) READ_ONLY(pointer)
+#endif
+
+INLINE real4 join_quad(const real *values) {
+#if IS_F64
+    real4 joined = {values[0], values[1], values[2], values[3]};
+    return joined;
+#else
+    return MAKE_FLOAT4(values[0], values[1], values[2], values[3]);
+#endif
 }
 
-INLINE void spread_quad(float *values, int step, float4 quad) {
-    values[0] = quad.x;
-    values[step] = quad.y;
-    values[2 * step] = quad.z;
-    values[3 * step] = quad.w;
+INLINE void spread_quad(real *values, int step, real4 joined) {
+    values[0] = joined.x;
+    values[step] = joined.y;
+    values[2 * step] = joined.z;
+    values[3 * step] = joined.w;
 }
 
-/* What is not there reads as zero. */
-INLINE float load_element(GLOBAL const element *at, bool is_there) {
-    return is_there ? READ_ONLY(at) : 0.0f;
+/* An element that has been asked for, but not yet looked at. To widen it is to wait for it, so a
+ * kernel does that only a step later. Of a quad of 16-bit elements, which arrives as two words,
+ * the first and the third hold a pair each. */
+#if IS_HALF
+typedef u32 fetched;
+
+INLINE fetched fetch_element(GLOBAL const element *at, bool is_there) {
+    return is_there ? READ_ONLY(&at->bits) : 0;
 }
 
-INLINE float4 load_quad(GLOBAL const element *at, bool is_there) {
-    float4 quad = MAKE_FLOAT4(0.0f, 0.0f, 0.0f, 0.0f);
+INLINE void spread_pairs(fetched *to, int step, u64 pairs) {
+    to[0] = (u32)pairs;
+    to[2 * step] = (u32)(pairs >> 32);
+    to[step] = to[3 * step] = 0;
+}
+
+INLINE void fetch_quad(fetched *to, int step, GLOBAL const element *at, bool is_there) {
+    spread_pairs(to, step, is_there ? READ_ONLY((GLOBAL const u64 *)at) : 0);
+}
+
+/* Element `index` of those that lie `step` apart, and came as quads or singly. */
+INLINE real widen_fetched(const fetched *from, int step, int index, bool as_quads) {
+    bool is_second = index % 2 == 1 && as_quads;
+    u32 first_word = from[(index - index % 2) * step], own_word = from[index * step];
+    element value = {(unsigned short)(is_second ? first_word >> 16 : own_word)};
+    return widen(value);
+}
+#else
+typedef real fetched;
+
+INLINE fetched fetch_element(GLOBAL const element *at, bool is_there) {
+    return is_there ? READ_ONLY(at) : 0;
+}
+
+INLINE void fetch_quad(fetched *to, int step, GLOBAL const element *at, bool is_there) {
+    const real zeros[4] = {0, 0, 0, 0};
+    real4 joined = join_quad(zeros);
     if (is_there)
-        quad = READ_ONLY((GLOBAL const float4 *)at);
-    return quad;
+        joined = READ_QUAD((GLOBAL const real4 *)at);
+    spread_quad(to, step, joined);
 }
 
-INLINE void store_element(GLOBAL element *at, float value) {
-    *at = value;
+INLINE real widen_fetched(const fetched *from, int step, int index, bool as_quads) {
+    return from[index * step];
+}
+#endif
+
+/* A run is `width` neighbours, 1 or 4. */
+INLINE void fetch_run(fetched *to, GLOBAL const element *at, bool is_there, int width,
+                      bool as_quad) {
+    if (width == 4 && as_quad) {
+        fetch_quad(to, 1, at, is_there);
+    } else {
+        UNROLL
+        for (int i = 0; i < width; i++)
+            to[i] = fetch_element(at + i, is_there);
+    }
 }
 
-INLINE void store_quad(GLOBAL element *at, const float *values) {
-    *(GLOBAL float4 *)at = MAKE_FLOAT4(values[0], values[1], values[2], values[3]);
+INLINE void widen_run(real *values, const fetched *from, int width, bool as_quad) {
+    UNROLL
+    for (int i = 0; i < width; i++)
+        values[i] = widen_fetched(from, 1, i, as_quad);
+}
+
+/* These widen at once. */
+INLINE real load_element(GLOBAL const element *at, bool is_there) {
+    fetched word = fetch_element(at, is_there);
+    return widen_fetched(&word, 1, 0, false);
+}
+
+INLINE void load_quad(real *values, int step, GLOBAL const element *at, bool is_there) {
+    fetched words[4];
+    fetch_quad(words, 1, at, is_there);
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        values[i * step] = widen_fetched(words, 1, i, true);
+}
+
+/* From memory that the kernel also writes. */
+INLINE void load_result_quad(real *values, GLOBAL const result_t *at) {
+#if IS_HALF && !STORES_SUMS
+    fetched words[4];
+    spread_pairs(words, 1, *(GLOBAL const u64 *)at);
+    widen_run(values, words, 4, true);
+#else
+    spread_quad(values, 1, *(GLOBAL const real4 *)at);
+#endif
+}
+
+INLINE void store_result_quad(GLOBAL result_t *at, const real *values) {
+#if IS_HALF && !STORES_SUMS
+    u32 low = narrow(values[0]).bits | (u32)narrow(values[1]).bits << 16;
+    u32 high = narrow(values[2]).bits | (u32)narrow(values[3]).bits << 16;
+    *(GLOBAL u64 *)at = (u64)high << 32 | low;
+#else
+    *(GLOBAL real4 *)at = join_quad(values);
+#endif
 }
 
 /* A NaN stays a NaN. */
-INLINE float rectify(float value) {
-    return value < 0.0f ? 0.0f : value;
+INLINE real rectify(real value) {
+    return value < 0 ? 0 : value;
 }
 
 #endif

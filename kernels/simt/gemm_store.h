@@ -2,36 +2,36 @@
 #ifndef PM_KERNELS_SIMT_GEMM_STORE_H
 #define PM_KERNELS_SIMT_GEMM_STORE_H
 
-#include "kernels/simt/gemm_quads.h"
-#include "kernels/simt/register_block.h"
-#include "kernels/simt/tile_layout.h"
+#include "kernels/simt/gemm_stage.h"
 
 INLINE bool stores_quads(const gemm_geometry *g, const gemm_outputs *outputs, i32 columns) {
-    return columns == TILE_COLUMNS && g->d.column == 1 && has_quads(outputs->d, g->d.row) &&
-           (!outputs->c || (g->c.column == 1 && has_quads(outputs->c, g->c.row)));
+    return columns == TILE_COLUMNS && g->d.column == 1 &&
+           HAS_QUADS(result_t, outputs->d, g->d.row) &&
+           (!outputs->c || (g->c.column == 1 && HAS_QUADS(element, outputs->c, g->c.row)));
 }
 
 INLINE void store_quads(const gemm_geometry *g, const gemm_outputs *outputs, gemm_part part,
                         const register_block *block, i32 rows) {
-    GLOBAL const real *earlier = part.is_first ? outputs->c : outputs->d;
+    /* A slice has no C, and otherwise C is of the result's type. */
+    GLOBAL const result_t *earlier =
+        part.is_first ? (GLOBAL const result_t *)outputs->c : outputs->d;
     i64 earlier_pitch = part.is_first ? g->c.row : g->d.row;
     real earlier_factor = part.is_first ? g->scalars.beta.value : 1;
     bool has_bias = part.is_last && outputs->bias, relu = part.is_last && g->relu;
     real column_biases[COLUMNS];
     UNROLL
     for (int j = 0; j < COLUMNS; j++)
-        column_biases[j] = has_bias && g->bias.column ? outputs->bias[tile_column(j)] : 0;
+        column_biases[j] = has_bias && g->bias.column ? widen(outputs->bias[tile_column(j)]) : 0;
     UNROLL
     for (int i = 0; i < ROWS; i++) {
         if (tile_row(i) >= rows)
             continue;
-        real row_bias = has_bias && g->bias.row ? outputs->bias[tile_row(i)] : 0;
+        real row_bias = has_bias && g->bias.row ? widen(outputs->bias[tile_row(i)]) : 0;
         UNROLL
         for (int j = 0; j < COLUMNS; j += 4) {
             real values[4] = {0, 0, 0, 0};
             if (earlier)
-                split_quad(values, *(GLOBAL const quad *)(earlier + tile_row(i) * earlier_pitch +
-                                                          tile_column(j)));
+                load_result_quad(values, earlier + tile_row(i) * earlier_pitch + tile_column(j));
             UNROLL
             for (int q = 0; q < 4; q++) {
                 real value = g->scalars.alpha.value * block->sums[SUM_INDEX(0, i, j + q)] +
@@ -39,8 +39,7 @@ INLINE void store_quads(const gemm_geometry *g, const gemm_outputs *outputs, gem
                              (column_biases[j + q] + row_bias);
                 values[q] = relu && value < 0 ? 0 : value;
             }
-            *(GLOBAL quad *)(outputs->d + tile_row(i) * g->d.row + tile_column(j)) =
-                join_quad(values);
+            store_result_quad(outputs->d + tile_row(i) * g->d.row + tile_column(j), values);
         }
     }
 }

@@ -90,16 +90,18 @@ typedef struct simt_pack {
 
 /* Reduction adds slices of partial sums, each a packed tensor, and writes the output. */
 #define SIMT_REDUCE_THREADS 64
+#define SIMT_REDUCE_LOADS 8 /* that a thread has in flight */
 #define SIMT_TENSOR_RANK (2 + AXES)
 
 typedef struct simt_reduce {
+    i32 accumulates; /* first, where a run of the gradients writes it */
+    i32 relu;
     i64 output_strides[SIMT_TENSOR_RANK]; /* a slice's innermost dimension first */
     simt_divisor sizes[SIMT_TENSOR_RANK];
     i32 channel_dimension;
     i32 elements; /* of one slice */
     i32 slice_stride;
     i32 slices;
-    i32 relu;
 } simt_reduce;
 
 #endif

@@ -22,16 +22,16 @@ typedef struct register_block {
 INLINE void block_clear(register_block *block) {
     UNROLL
     for (int i = 0; i < BLOCK_SUMS; i++) {
-        block->sums[i] = 0.0f;
+        block->sums[i] = 0;
 #if STEPS_PER_SUM
-        block->totals[i] = 0.0f;
+        block->totals[i] = 0;
         block->steps = 0;
 #endif
     }
 }
 
 /* Reads `count` values, a multiple of four, from quads that lie `pitch` quads apart. */
-INLINE void read_fragment(float *values, int count, SHARED const float4 *quads, int pitch) {
+INLINE void read_fragment(real *values, int count, SHARED const real4 *quads, int pitch) {
     UNROLL
     for (int i = 0; i < count / 4; i++)
         spread_quad(values + 4 * i, 1, quads[i * pitch]);
@@ -58,25 +58,31 @@ INLINE void block_end_step(register_block *block) {
     UNROLL
     for (int i = 0; i < BLOCK_SUMS; i++) {
         block->totals[i] += block->sums[i];
-        block->sums[i] = 0.0f;
+        block->sums[i] = 0;
     }
 #endif
 }
 
-/* Leaves the results in `sums`. */
-INLINE void block_finish(register_block *block, const float *column_biases, bool relu) {
-    UNROLL
-    for (int i = 0; i < BLOCK_SUMS; i++) {
+/* This and the next leave their results in `sums`. */
+INLINE void block_total(register_block *block) {
 #if STEPS_PER_SUM
+    UNROLL
+    for (int i = 0; i < BLOCK_SUMS; i++)
         block->sums[i] += block->totals[i];
 #endif
+}
+
+INLINE void block_finish(register_block *block, const real *column_biases) {
+    block_total(block);
+    UNROLL
+    for (int i = 0; i < BLOCK_SUMS; i++)
         block->sums[i] += column_biases[i % COLUMNS];
-    }
-    if (relu) {
-        UNROLL
-        for (int i = 0; i < BLOCK_SUMS; i++)
-            block->sums[i] = rectify(block->sums[i]);
-    }
+}
+
+INLINE void block_rectify(register_block *block) {
+    UNROLL
+    for (int i = 0; i < BLOCK_SUMS; i++)
+        block->sums[i] = rectify(block->sums[i]);
 }
 
 #endif

@@ -6,7 +6,7 @@
 #include "kernels/simt/conv_store.h"
 
 #define RUN_INPUTS (ROWS + SHIFTS - 1)
-#define STEP_FLOATS (DEPTH * TAPS * COLUMNS)
+#define STEP_REALS (DEPTH * TAPS * COLUMNS)
 
 typedef struct run_cursor {
     GLOBAL const element *input;
@@ -15,18 +15,18 @@ typedef struct run_cursor {
 } run_cursor;
 
 /* In a row, the quad at ALIGNED_INPUT is the one that can be aligned. */
-INLINE void fetch_channel(float *inputs, const simt_conv *p, GLOBAL const element *at, u32 present,
+INLINE void fetch_channel(real *inputs, const simt_conv *p, GLOBAL const element *at, u32 present,
                           bool has_quad) {
     UNROLL
     for (int i = 0; i < RUN_INPUTS; i++) {
         if (has_quad && i == ALIGNED_INPUT)
-            spread_quad(inputs + i, 1, load_quad(at + i, present >> i & 1));
+            load_quad(inputs + i, 1, at + i, present >> i & 1);
         else if (!has_quad || i < ALIGNED_INPUT || i >= ALIGNED_INPUT + 4)
             inputs[i] = load_element(at + i * WIDTH_STRIDE(p), present >> i & 1);
     }
 }
 
-INLINE void fetch_channels(float *inputs, const simt_conv *p, const run_cursor *cursor,
+INLINE void fetch_channels(real *inputs, const simt_conv *p, const run_cursor *cursor,
                            i32 channels_left, bool has_quad) {
     UNROLL
     for (int c = 0; c < DEPTH; c++)
@@ -35,14 +35,14 @@ INLINE void fetch_channels(float *inputs, const simt_conv *p, const run_cursor *
 }
 
 /* Fills inputs[DEPTH][RUN_INPUTS], and moves on by a step. */
-INLINE void fetch_inputs(float *inputs, const simt_conv *p, run_cursor *cursor, i32 channels_left) {
+INLINE void fetch_inputs(real *inputs, const simt_conv *p, run_cursor *cursor, i32 channels_left) {
     if (CONTIGUOUS_ROWS && ALIGNED_INPUT + 4 <= RUN_INPUTS && cursor->has_quads) {
         fetch_channels(inputs, p, cursor, channels_left, true);
     } else if (!CONTIGUOUS_ROWS && DEPTH == 4 && cursor->has_quads) {
         UNROLL
         for (int i = 0; i < RUN_INPUTS; i++)
-            spread_quad(inputs + i, RUN_INPUTS,
-                        load_quad(cursor->input + i * WIDTH_STRIDE(p), cursor->present >> i & 1));
+            load_quad(inputs + i, RUN_INPUTS, cursor->input + i * WIDTH_STRIDE(p),
+                      cursor->present >> i & 1);
     } else {
         fetch_channels(inputs, p, cursor, channels_left, false);
     }
@@ -50,8 +50,8 @@ INLINE void fetch_inputs(float *inputs, const simt_conv *p, run_cursor *cursor, 
 }
 
 /* Element `index` of weights[channels][TAPS][COLUMNS]. */
-INLINE float load_weight(const simt_conv *p, GLOBAL const element *weight, int index, i32 channels,
-                         i32 columns) {
+INLINE real load_weight(const simt_conv *p, GLOBAL const element *weight, int index, i32 channels,
+                        i32 columns) {
     i32 channel = index;
     i32 column = take_digit(&channel, small_divisor(COLUMNS));
     i32 tap = take_digit(&channel, small_divisor(TAPS));
@@ -61,7 +61,7 @@ INLINE float load_weight(const simt_conv *p, GLOBAL const element *weight, int i
                         channel < channels && column < columns);
 }
 
-INLINE void multiply_step(register_block *block, const float *inputs, const float *weights) {
+INLINE void multiply_step(register_block *block, const real *inputs, const real *weights) {
     UNROLL
     for (int i = 0; i < DEPTH * SHIFTS * FOLD; i++) {
         int channel = i / (SHIFTS * FOLD), shift = i / FOLD % SHIFTS, fold = i % FOLD;
@@ -76,20 +76,20 @@ INLINE void multiply_step(register_block *block, const float *inputs, const floa
 /* Adds one tap of the walk, for `channels` input channels. A run that meets only padding still
  * helps to stage the weights. */
 INLINE void add_tap(register_block *block, const simt_conv *p, run_cursor *cursor,
-                    GLOBAL const element *weight, i32 channels, i32 columns, SHARED float4 *stage) {
-    float inputs[DEPTH * RUN_INPUTS], weights[STEP_FLOATS];
+                    GLOBAL const element *weight, i32 channels, i32 columns, SHARED real4 *stage) {
+    real inputs[DEPTH * RUN_INPUTS], weights[STEP_REALS];
 #if STAGED_CHANNELS
     for (; channels > 0; channels -= STAGED_CHANNELS) {
         int steps = (least(channels, STAGED_CHANNELS) + DEPTH - 1) / DEPTH;
         BARRIER();
-        for (int i = THREAD_INDEX; i < steps * STEP_FLOATS; i += THREADS)
-            ((SHARED float *)stage)[i] = load_weight(p, weight, i, channels, columns);
+        for (int i = THREAD_INDEX; i < steps * STEP_REALS; i += THREADS)
+            ((SHARED real *)stage)[i] = load_weight(p, weight, i, channels, columns);
         weight += STAGED_CHANNELS * WEIGHT_CHANNEL_STRIDE(p);
         BARRIER();
         NO_UNROLL
         for (int step = 0; step < steps && cursor->present; step++) {
             fetch_inputs(inputs, p, cursor, channels - step * DEPTH);
-            read_fragment(weights, STEP_FLOATS, stage + step * (STEP_FLOATS / 4), 1);
+            read_fragment(weights, STEP_REALS, stage + step * (STEP_REALS / 4), 1);
             multiply_step(block, inputs, weights);
         }
     }
@@ -98,7 +98,7 @@ INLINE void add_tap(register_block *block, const simt_conv *p, run_cursor *curso
     for (; channels > 0; channels--, weight += WEIGHT_CHANNEL_STRIDE(p)) {
         fetch_inputs(inputs, p, cursor, 1);
         UNROLL
-        for (int i = 0; i < STEP_FLOATS; i++)
+        for (int i = 0; i < STEP_REALS; i++)
             weights[i] = load_weight(p, weight, i, 1, columns);
         multiply_step(block, inputs, weights);
     }
@@ -142,7 +142,7 @@ simt_conv_direct(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output)
 
     GLOBAL const element *input = OPERAND_AS(const element, input);
     run_cursor cursor;
-    cursor.has_quads = p->input_has_quads && is_quad_aligned(input);
+    cursor.has_quads = p->input_has_quads && IS_QUAD_ALIGNED(element, input);
     input += share_input(p, &share, place.sample);
     tap_range ranges[AXES];
     find_ranges(ranges, p, &share);
@@ -157,12 +157,12 @@ simt_conv_direct(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output)
     for (bool has_tap = walk_has_taps(&walk); has_tap; has_tap = walk_advance(&walk)) {
         cursor.input = input + walk_input(&walk, p, RUN_INPUTS, &cursor.present);
         add_tap(&block, p, &cursor, weight + walk_weight(&walk, p), share.channels,
-                p->columns - share.first_column, shared_memory);
+                p->columns - share.first_column, (SHARED real4 *)shared_memory);
     }
 
     output_places places;
     find_places(&places, p, &share, &place, OPTIONAL_OPERAND_AS(const element, bias));
-    store_block(p, &block, &places, OPERAND_AS(element, output));
+    store_block(p, &block, &places, OPERAND_AS(result_t, output));
     if (STAGED_CHANNELS)
         LAST_BARRIER();
 }

@@ -13,7 +13,7 @@ typedef struct place_table {
     u32 offset_low[TILE_ROWS + TILE_COLUMNS];
     i32 offset_high[TILE_ROWS + TILE_COLUMNS];
     i32 row_outputs[TILE_ROWS];
-    float biases[TILE_COLUMNS];
+    real biases[TILE_COLUMNS];
 } place_table;
 
 typedef struct column_place {
@@ -89,12 +89,12 @@ INLINE void skip_padded_taps(tap_range *ranges, const simt_conv *p, index_t tile
         skip_padding(&ranges[AXIS_H], &p->axes[AXIS_H], low.at[AXIS_H], high.at[AXIS_H]);
 }
 
-INLINE void multiply_stage(register_block *block, SHARED const float4 *stage) {
-    SHARED const float4 *inputs = stage + first_row_quad();
-    SHARED const float4 *weights = stage + INPUT_FLOATS / 4 + first_column_quad();
+INLINE void multiply_stage(register_block *block, SHARED const real4 *stage) {
+    SHARED const real4 *inputs = stage + first_row_quad();
+    SHARED const real4 *weights = stage + INPUT_REALS / 4 + first_column_quad();
     UNROLL
     for (int i = 0; i < DEPTH * SHIFTS; i++) {
-        float rows[ROWS], columns[COLUMNS];
+        real rows[ROWS], columns[COLUMNS];
         read_fragment(rows, ROWS, inputs + i * (TILE_ROWS / 4), LANES_DOWN);
         UNROLL
         for (int fold = 0; fold < FOLD; fold++) {
@@ -147,7 +147,7 @@ simt_conv_tiled(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output),
     block_share share = find_share(p, (index_t)first_block + BLOCK_INDEX, TILE_COLUMNS);
     position place = find_position(p, share.tile * TILE_ROWS + row_position(FETCHED_ROW));
     GLOBAL const element *input = OPERAND_AS(const element, input);
-    bool has_quads = p->input_has_quads && is_quad_aligned(input);
+    bool has_quads = p->input_has_quads && IS_QUAD_ALIGNED(element, input);
     tap_range ranges[AXES];
     find_ranges(ranges, p, &share);
     skip_padded_taps(ranges, p, share.tile);
@@ -160,7 +160,8 @@ simt_conv_tiled(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output),
     fetched_step step;
     if (has_tap)
         fetch_step(&step, p, &cursor, has_quads);
-    SHARED place_table *table = (SHARED place_table *)(shared_memory + 2 * STAGE_FLOATS / 4);
+    SHARED real4 *stages = (SHARED real4 *)shared_memory;
+    SHARED place_table *table = (SHARED place_table *)(stages + 2 * STAGE_REALS / 4);
     write_places(table, p, &share, &place, OPTIONAL_OPERAND_AS(const element, bias));
 
     register_block block;
@@ -173,13 +174,13 @@ simt_conv_tiled(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output),
         i32 channel = 0;
         NO_UNROLL
         do {
-            write_stage((SHARED float *)(shared_memory + stage), &step);
+            write_stage((SHARED real *)(stages + stage), &step, has_quads);
             advance_cursor(&cursor, p, &next_tap);
             if (cursor.channels_left > 0)
                 fetch_step(&step, p, &cursor, has_quads);
             BARRIER();
-            multiply_stage(&block, shared_memory + stage);
-            stage ^= STAGE_FLOATS / 4;
+            multiply_stage(&block, stages + stage);
+            stage ^= STAGE_REALS / 4;
             channel += DEPTH;
         } while (channel < share.channels);
     }
@@ -187,6 +188,6 @@ simt_conv_tiled(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output),
     BARRIER();
     output_places places;
     read_places(&places, table);
-    store_block(p, &block, &places, OPERAND_AS(element, output));
+    store_block(p, &block, &places, OPERAND_AS(result_t, output));
     LAST_BARRIER();
 }

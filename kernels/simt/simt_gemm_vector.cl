@@ -5,12 +5,12 @@
 
 #define LOADS SIMT_GEMM_VECTOR_LOADS
 
-INLINE real sum_part(GLOBAL const real *a, i64 a_step, GLOBAL const real *b, i64 b_step,
+INLINE real sum_part(GLOBAL const element *a, i64 a_step, GLOBAL const element *b, i64 b_step,
                      i32 terms) {
     real sum = 0;
     NO_UNROLL
     for (; terms >= LOADS; terms -= LOADS) {
-        real a_values[LOADS], b_values[LOADS];
+        element a_values[LOADS], b_values[LOADS];
         UNROLL
         for (int i = 0; i < LOADS; i++, a += a_step, b += b_step) {
             a_values[i] = *a;
@@ -18,10 +18,10 @@ INLINE real sum_part(GLOBAL const real *a, i64 a_step, GLOBAL const real *b, i64
         }
         UNROLL
         for (int i = 0; i < LOADS; i++)
-            sum += a_values[i] * b_values[i];
+            sum += widen(a_values[i]) * widen(b_values[i]);
     }
     for (; terms > 0; terms--, a += a_step, b += b_step)
-        sum += *a * *b;
+        sum += widen(*a) * widen(*b);
     return sum;
 }
 
@@ -37,8 +37,8 @@ simt_gemm_vector(GEMM_OPERANDS, i64 first_block,
     i32 run = p.is_b_along_k ? team : width; /* a power of two */
     i32 near = THREAD_INDEX & (run - 1), far = THREAD_INDEX / run;
     i32 column = p.is_b_along_k ? far : near, member = p.is_b_along_k ? near : far;
-    GLOBAL const real *a = OPERAND_AS(const real, a) + a_corner_offset(g, corner);
-    GLOBAL const real *b = OPERAND_AS(const real, b) + b_corner_offset(g, corner);
+    GLOBAL const element *a = OPERAND_AS(const element, a) + a_corner_offset(g, corner);
+    GLOBAL const element *b = OPERAND_AS(const element, b) + b_corner_offset(g, corner);
     i64 terms = column < columns ? count_terms(g, corner) : 0, span = (i64)p.part_depth * team;
     real total = 0;
     NO_UNROLL

@@ -15,7 +15,7 @@ simt_pack_weights(OPERAND(plain), OPERAND(packed), i64 first_block,
     SHARED_MEMORY_DECLARATION;
     if (first_block < 0)
         return;
-    SHARED float *square = (SHARED float *)shared_memory;
+    SHARED real *square = (SHARED real *)shared_memory;
     i64 number = first_block + BLOCK_INDEX;
     i32 first_channel = take_wide_digit(&number, p.channel_squares) * SIDE;
     i64 in_channel = take_wide_digit(&number, p.in_channels);
@@ -40,6 +40,6 @@ simt_pack_weights(OPERAND(plain), OPERAND(packed), i64 first_block,
                              first_channel + lane;
     for (int line = first_line; line < SIDE; line += LINE_STEP)
         if (first_tap + line < p.taps && first_channel + lane < p.pitch)
-            store_element(packed + line * tap_stride, square[lane * LINE_PITCH + line]);
+            packed[line * tap_stride] = narrow(square[lane * LINE_PITCH + line]);
     LAST_BARRIER();
 }

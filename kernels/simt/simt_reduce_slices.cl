@@ -9,10 +9,19 @@ simt_reduce_slices(OPERAND(partial), OPERAND(bias), OPERAND(output), i64 first_b
     if (first_block < 0 || number >= p.elements)
         return;
     i32 index = (i32)number, channel = 0;
-    GLOBAL const float *partial = OPERAND_AS(const float, partial) + index;
-    float sum = 0.0f;
-    for (int slice = 0; slice < p.slices; slice++)
-        sum += READ_ONLY(partial + slice * p.slice_stride);
+    GLOBAL const real *partial = OPERAND_AS(const real, partial) + index;
+    real sum = 0;
+    NO_UNROLL
+    for (int first = 0; first < p.slices; first += SIMT_REDUCE_LOADS) {
+        real values[SIMT_REDUCE_LOADS];
+        UNROLL
+        for (int i = 0; i < SIMT_REDUCE_LOADS; i++)
+            values[i] =
+                first + i < p.slices ? READ_ONLY(partial + (first + i) * p.slice_stride) : 0;
+        UNROLL
+        for (int i = 0; i < SIMT_REDUCE_LOADS; i++)
+            sum += values[i];
+    }
 
     i64 offset = 0;
     UNROLL
@@ -21,6 +30,9 @@ simt_reduce_slices(OPERAND(partial), OPERAND(bias), OPERAND(output), i64 first_b
         offset += digit * p.output_strides[i];
         channel = i == p.channel_dimension ? digit : channel;
     }
+    GLOBAL element *output = OPERAND_AS(element, output) + offset;
     sum += load_element(OPERAND_AS(const element, bias) + channel, HAS_OPERAND(bias));
-    store_element(OPERAND_AS(element, output) + offset, p.relu ? rectify(sum) : sum);
+    if (p.accumulates)
+        sum += widen(*output);
+    *output = narrow(p.relu ? rectify(sum) : sum);
 }

@@ -3,15 +3,12 @@
 #include "planner/simt/conv_transpose.h"
 
 #include "base/arithmetic.h"
-#include "planner/occupancy.h"
-#include "planner/simt/cost.h"
+#include "planner/simt/conv_transpose_cost.h"
 
 #include <stdio.h>
 
 #define MAX_SLICES 32
 #define MIN_SLICE_CHANNELS 16
-#define MAX_SLICE_ELEMENTS (INT32_MAX / MAX_SLICES - 4)
-#define HELPER_BLOCKS_PER_SM 16
 
 /* Where each kernel is worth ranking. */
 #define MAX_DIRECT_OUT_CHANNELS 16
@@ -23,69 +20,14 @@ typedef struct planning {
     const portmem_device_info *device;
     bool has_prepared_weights;
     uint64_t workspace_limit_bytes;
+    simt_pack pack;
     uint64_t packed_bytes;
-    int64_t output_elements;
+    pm_simt_output output;
     double multiply_adds;
 } planning;
 
-static void make_pack_step(const planning *plan, uint32_t from, uint32_t to, pm_step *step) {
-    simt_pack pack = pm_simt_packing(plan->geometry);
-    pm_step_init(step, &pm_simt_pack_weights, &pack, SIMT_PACK_THREADS,
-                 pm_ceil_div(pack.taps, SIMT_PACK_SIDE) * pack.groups.value *
-                     pack.in_channels.value * pack.channel_squares.value);
-    step->shared_bytes = SIMT_PACK_SIDE * (SIMT_PACK_SIDE + 1) * sizeof(float);
-    step->operands[0].slot = from;
-    step->operands[1].slot = to;
-    pm_simt_cut_launches(step, pm_simt_transfer_cost(2 * (double)plan->packed_bytes, plan->device),
-                         HELPER_BLOCKS_PER_SM, plan->device);
-}
-
 static uint64_t packed_workspace_bytes(const planning *plan, const pm_simt_layer *layer) {
     return layer->form.reads_packed && !plan->has_prepared_weights ? plan->packed_bytes : 0;
-}
-
-static int64_t slice_stride(const planning *plan) {
-    return pm_round_up(plan->output_elements, 4);
-}
-
-static uint64_t slices_bytes(const planning *plan, int64_t slices) {
-    return slices > 1 ? (uint64_t)(slices * slice_stride(plan)) * sizeof(float) : 0;
-}
-
-static double reduce_cost(const planning *plan, int64_t slices) {
-    double bytes = (double)slices_bytes(plan, slices + 1);
-    return slices > 1 ? pm_simt_transfer_cost(bytes, plan->device) : 0;
-}
-
-/* Turns `sliced` to write packed tensors in the output's order, and describes their reduction. */
-static simt_reduce lay_out_slices(const planning *plan, int32_t slices, conv_geometry *sliced) {
-    conv_axis *axes = sliced->axes;
-    struct {
-        i64 *stride;
-        int64_t size;
-    } dimensions[SIMT_TENSOR_RANK] = {
-        {&sliced->output_channel_stride, sliced->groups * sliced->out_channels},
-        {&axes[AXIS_W].output_stride, axes[AXIS_W].output},
-        {&axes[AXIS_H].output_stride, axes[AXIS_H].output},
-        {&axes[AXIS_D].output_stride, axes[AXIS_D].output},
-        {&sliced->output_batch_stride, sliced->batch},
-    };
-    static const int orders[2][SIMT_TENSOR_RANK] = {{1, 2, 3, 0, 4}, {0, 1, 2, 3, 4}};
-    bool writes_channels = pm_simt_writes_channels(sliced);
-    simt_reduce reduce = {.channel_dimension = writes_channels ? 0 : AXES,
-                          .elements = 1,
-                          .slice_stride = (i32)slice_stride(plan),
-                          .slices = slices,
-                          .relu = sliced->relu};
-    for (int i = 0; i < SIMT_TENSOR_RANK; i++) {
-        int dimension = orders[writes_channels][i];
-        reduce.output_strides[i] = *dimensions[dimension].stride;
-        reduce.sizes[i] = pm_simt_divisor(dimensions[dimension].size);
-        *dimensions[dimension].stride = reduce.elements;
-        reduce.elements *= reduce.sizes[i].value;
-    }
-    sliced->relu = 0;
-    return reduce;
 }
 
 /* Finishes the layer's parameters, with at most `slices` slices of the input channels. */
@@ -105,17 +47,17 @@ static void divide_work(pm_simt_layer *layer, const pm_simt_shape *shape, int64_
 /* Slices give a small grid enough blocks. */
 static int64_t choose_slices(const planning *plan, pm_simt_layer layer,
                              const pm_simt_shape *shape) {
-    int64_t most = pm_min(MAX_SLICES, layer.parameters.in_channels / MIN_SLICE_CHANNELS);
-    if (plan->output_elements == 0 || plan->output_elements > MAX_SLICE_ELEMENTS)
-        return 1;
     uint64_t room = plan->workspace_limit_bytes - packed_workspace_bytes(plan, &layer);
+    int64_t most = pm_min(pm_min(MAX_SLICES, layer.parameters.in_channels / MIN_SLICE_CHANNELS),
+                          pm_simt_most_slices(plan->output, room));
     int64_t best = 1;
     double best_cost = 0;
-    for (int64_t slices = 1; slices <= most && slices_bytes(plan, slices) <= room; slices++) {
+    for (int64_t slices = 1; slices <= most; slices++) {
         divide_work(&layer, shape, slices);
         if (layer.parameters.slices.value != slices)
             continue;
-        double cost = pm_simt_conv_cost(&layer, shape, plan->device) + reduce_cost(plan, slices);
+        double cost = pm_simt_conv_cost(&layer, shape, plan->device) +
+                      pm_simt_reduce_cost(plan->output, slices, plan->device);
         if (slices == 1 || cost < best_cost) {
             best = slices;
             best_cost = cost;
@@ -130,8 +72,8 @@ static void add_conv_step(const planning *plan, const pm_simt_layer *layer,
     schedule->main_step = schedule->step_count++;
     pm_step *step = &schedule->steps[schedule->main_step];
     pm_step_init(step, layer->form.is_direct ? &pm_simt_conv_direct : &pm_simt_conv_tiled,
-                 &layer->parameters, (uint32_t)shape->threads, pm_simt_blocks(layer, shape));
-    pm_simt_shape_apply(shape, layer, plan->device, step);
+                 &layer->parameters, (uint32_t)shape->block.threads, pm_simt_blocks(layer, shape));
+    schedule->occupancy = pm_simt_shape_apply(shape, layer, plan->device, step);
     step->operands[0].slot = PM_SLOT_CONV_INPUT;
     step->operands[1].slot = packed_bytes > 0 ? PM_SLOT_WORKSPACE : PM_SLOT_CONV_WEIGHT;
     step->operands[2].slot = PM_SLOT_CONV_BIAS;
@@ -139,54 +81,26 @@ static void add_conv_step(const planning *plan, const pm_simt_layer *layer,
                             ? (pm_step_operand){PM_SLOT_CONV_OUTPUT, 0}
                             : (pm_step_operand){PM_SLOT_WORKSPACE, packed_bytes};
     double cost = pm_simt_conv_cost(layer, shape, plan->device);
-    pm_simt_cut_launches(step, cost, shape->blocks_per_sm, plan->device);
+    pm_simt_cut_launches(step, cost, shape->block.blocks_per_sm, plan->device);
     schedule->cost += cost;
-
-    pm_block_needs needs = {(uint32_t)shape->threads, (uint32_t)pm_max(0, step->register_cap), 1,
-                            shape->shared_bytes};
-    pm_occupancy occupancy;
-    if (step->register_cap > 0 && pm_occupancy_find(plan->device, &needs, &occupancy))
-        schedule->occupancy = occupancy.fraction;
-}
-
-static void add_reduce_step(const planning *plan, const simt_reduce *reduce,
-                            pm_schedule *schedule) {
-    pm_step *step = &schedule->steps[schedule->step_count++];
-    pm_step_init(step, &pm_simt_reduce_slices, reduce, SIMT_REDUCE_THREADS,
-                 pm_ceil_div(reduce->elements, SIMT_REDUCE_THREADS));
-    step->operands[0] = schedule->steps[schedule->main_step].operands[3];
-    step->operands[1].slot = PM_SLOT_CONV_BIAS;
-    step->operands[2].slot = PM_SLOT_CONV_OUTPUT;
-    double cost = reduce_cost(plan, reduce->slices);
-    pm_simt_cut_launches(step, cost, HELPER_BLOCKS_PER_SM, plan->device);
-    schedule->cost += cost;
-    schedule->workspace_bytes += slices_bytes(plan, reduce->slices);
 }
 
 static void make_schedule(const planning *plan, pm_simt_layer layer, const pm_simt_shape *shape,
                           pm_schedule *schedule) {
-    *schedule = (pm_schedule){.engine = PORTMEM_ENGINE_SIMT,
-                              .workspace_bytes = packed_workspace_bytes(plan, &layer),
-                              .multiply_adds = plan->multiply_adds,
-                              .occupancy = -1};
+    *schedule = (pm_schedule){.engine = PORTMEM_ENGINE_SIMT, .multiply_adds = plan->multiply_adds};
     snprintf(schedule->tile, sizeof schedule->tile, "%s-%dx%d-by-%dx%d",
              layer.form.is_direct ? "direct" : "tiled",
              shape->tile_rows * (layer.form.is_direct ? PM_SIMT_RUN : 1),
              shape->tile_columns * layer.fold, shape->rows, shape->columns * layer.fold);
-    if (plan->has_prepared_weights) {
-        schedule->prepared_weight_bytes = plan->packed_bytes;
-        make_pack_step(plan, PM_SLOT_CONV_PLAIN_WEIGHT, PM_SLOT_CONV_WEIGHT, &schedule->prepare);
-    } else if (layer.form.reads_packed) {
-        make_pack_step(plan, PM_SLOT_CONV_WEIGHT, PM_SLOT_WORKSPACE,
-                       &schedule->steps[schedule->step_count++]);
-        schedule->cost = pm_simt_transfer_cost(2 * (double)plan->packed_bytes, plan->device);
-    }
+    if (layer.form.reads_packed)
+        pm_simt_add_packing(schedule, &plan->pack, layer.form.type, plan->has_prepared_weights,
+                            plan->device);
 
     int64_t slices = choose_slices(plan, layer, shape);
     simt_reduce reduce = {0};
     if (slices > 1) {
         conv_geometry sliced = *plan->geometry;
-        reduce = lay_out_slices(plan, (int32_t)slices, &sliced);
+        reduce = pm_simt_lay_out_slices(plan->output, slices, &sliced);
         pm_simt_layer_init(&layer, &sliced, layer.form);
         layer.parameters.output_slice_stride = reduce.slice_stride;
         layer.parameters.is_final = 0;
@@ -195,7 +109,8 @@ static void make_schedule(const planning *plan, pm_simt_layer layer, const pm_si
     add_conv_step(plan, &layer, shape, schedule);
     schedule->issued_multiply_adds = pm_simt_issued_multiply_adds(&layer, shape);
     if (slices > 1)
-        add_reduce_step(plan, &reduce, schedule);
+        pm_simt_add_reduce_step(schedule, &reduce, layer.form.type, PM_SLOT_CONV_BIAS,
+                                PM_SLOT_CONV_OUTPUT, plan->device);
 }
 
 /* Packing lets the tiled kernel read whole quads of weights. A product's are in order already. */
@@ -208,7 +123,8 @@ static bool should_pack(const planning *plan) {
 /* Gives the fewest threads of any candidate that it adds, or INT32_MAX. */
 static int32_t add_tiled(const planning *plan, pm_candidates *candidates) {
     pm_simt_layer layer;
-    pm_simt_form form = {.reads_packed = plan->has_prepared_weights || should_pack(plan)};
+    pm_simt_form form = {.type = plan->output.type,
+                         .reads_packed = plan->has_prepared_weights || should_pack(plan)};
     pm_simt_layer_init(&layer, plan->geometry, form);
     int64_t width = (int64_t)layer.parameters.columns * layer.fold;
     int32_t fewest_threads = INT32_MAX;
@@ -221,7 +137,7 @@ static int32_t add_tiled(const planning *plan, pm_candidates *candidates) {
         pm_schedule schedule;
         make_schedule(plan, layer, &shape, &schedule);
         pm_candidates_add(candidates, &schedule);
-        fewest_threads = (int32_t)pm_min(fewest_threads, shape.threads);
+        fewest_threads = (int32_t)pm_min(fewest_threads, shape.block.threads);
     }
     return fewest_threads;
 }
@@ -229,7 +145,8 @@ static int32_t add_tiled(const planning *plan, pm_candidates *candidates) {
 /* The smaller block is only there to fall back on, so it never ranks above the larger. */
 static void add_direct(const planning *plan, bool needs_fallback, pm_candidates *candidates) {
     pm_simt_layer layer;
-    pm_simt_form form = {.is_direct = true, .reads_packed = plan->has_prepared_weights};
+    pm_simt_form form = {
+        .type = plan->output.type, .is_direct = true, .reads_packed = plan->has_prepared_weights};
     pm_simt_layer_init(&layer, plan->geometry, form);
     double least_cost = 0;
     for (int32_t threads = 2 * PM_SIMT_MIN_THREADS; threads >= PM_SIMT_MIN_THREADS; threads /= 2) {
@@ -254,14 +171,11 @@ void pm_simt_plan_conv_transpose(const pm_conv_problem *problem, const pm_reques
         .device = request->device,
         .has_prepared_weights = problem->has_prepared_weights,
         .workspace_limit_bytes = request->workspace_limit_bytes,
-        .packed_bytes =
-            (uint64_t)(geometry->groups * pack.taps * geometry->in_channels * pack.pitch) *
-            sizeof(float),
-        .output_elements = geometry->batch * geometry->groups * geometry->out_channels,
+        .pack = pack,
+        .packed_bytes = pm_simt_packed_bytes(&pack, problem->type),
+        .output = pm_simt_conv_output(geometry, problem->type),
         .multiply_adds = pm_conv_multiply_adds(geometry),
     };
-    for (int a = 0; a < AXES; a++)
-        plan.output_elements *= geometry->axes[a].output;
 
     bool needs_fallback = geometry->in_channels < MIN_TILED_IN_CHANNELS ||
                           add_tiled(&plan, candidates) > PM_SIMT_MIN_THREADS;

@@ -11,18 +11,8 @@
 #define MAX_DIRECT_TAPS 16
 #define MAX_DIRECT_FILTER 48
 
-/* A second set of sums halves the register block, so only sums longer than this get one. */
-#define MAX_PLAIN_TERMS 4096
-
 /* More rows, columns or channels than a tile reaches past the end of a tensor. */
 #define OVERHANG 128.0
-
-simt_divisor pm_simt_divisor(int64_t value) {
-    int32_t shift = 31;
-    while (((int64_t)1 << (shift - 31)) < value)
-        shift++;
-    return (simt_divisor){(i32)value, (u32)pm_ceil_div((int64_t)1 << shift, value), shift};
-}
 
 static bool is_dense(const conv_axis *axis) {
     return axis->dilation == 1 || axis->taps == 1;
@@ -43,10 +33,6 @@ bool pm_simt_is_product(const conv_geometry *geometry) {
 bool pm_simt_is_point(const conv_geometry *geometry) {
     const conv_axis *axes = geometry->axes;
     return axes[AXIS_D].input == 1 && axes[AXIS_H].input == 1 && axes[AXIS_W].input == 1;
-}
-
-bool pm_simt_writes_channels(const conv_geometry *geometry) {
-    return geometry->output_channel_stride == 1 && geometry->axes[AXIS_W].output_stride != 1;
 }
 
 simt_pack pm_simt_packing(const conv_geometry *geometry) {
@@ -104,14 +90,14 @@ static void drop_idle_strides(conv_geometry *geometry) {
     geometry->output_channel_stride *= geometry->groups * geometry->out_channels > 1;
 }
 
-static bool has_long_sums(const conv_geometry *geometry) {
+static bool has_long_sums(const conv_geometry *geometry, portmem_dtype type) {
     int64_t terms = geometry->in_channels;
     for (int a = 0; a < AXES; a++) {
         const conv_axis *axis = &geometry->axes[a];
         int64_t tap_step = axis->stride / pm_gcd(axis->stride, axis->dilation);
         terms = pm_saturating_mul(terms, pm_ceil_div(axis->taps, tap_step));
     }
-    return terms > MAX_PLAIN_TERMS;
+    return terms > pm_simt_longest_chain(type);
 }
 
 /* Chooses the window of conv_walk.h, and leaves in `width` what remains to be walked. */
@@ -242,7 +228,7 @@ static void find_output_quads(pm_simt_layer *layer, bool writes_channels) {
 }
 
 void pm_simt_layer_init(pm_simt_layer *layer, const conv_geometry *geometry, pm_simt_form form) {
-    *layer = (pm_simt_layer){.form = form, .has_long_sums = has_long_sums(geometry)};
+    *layer = (pm_simt_layer){.form = form, .has_long_sums = has_long_sums(geometry, form.type)};
     conv_geometry simple = *geometry;
     lay_out_weights(layer, &simple);
     simple = simplify(&simple);

@@ -2,12 +2,10 @@
 #ifndef PM_PLANNER_SIMT_LAYER_H
 #define PM_PLANNER_SIMT_LAYER_H
 
-#include "kernels/simt/parameters.h"
-
-#include <stdbool.h>
-#include <stdint.h>
+#include "planner/simt/steps.h"
 
 typedef struct pm_simt_form {
+    portmem_dtype type;
     bool is_direct;    /* for the direct kernel, not the tiled one */
     bool reads_packed; /* the weights are as pm_simt_packing() lays them out */
 } pm_simt_form;
@@ -40,9 +38,6 @@ simt_pack pm_simt_packing(const conv_geometry *geometry);
 
 bool pm_simt_is_point(const conv_geometry *geometry);
 
-/* Whether the output's channels, and not its rows, are contiguous. */
-bool pm_simt_writes_channels(const conv_geometry *geometry);
-
 void pm_simt_layer_init(pm_simt_layer *layer, const conv_geometry *geometry, pm_simt_form form);
 
 /* Whether some offset or position of the layer, with its finished parameters, may pass 31 bits. */
@@ -50,8 +45,5 @@ bool pm_simt_needs_wide_indices(const pm_simt_layer *layer);
 
 /* A phase holds `fold` neighbouring outputs, and a position `run` neighbouring ones. */
 simt_axis pm_simt_axis(const conv_axis *axis, int32_t fold, int32_t run);
-
-/* `value` is from 1 to 2^31 - 1. */
-simt_divisor pm_simt_divisor(int64_t value);
 
 #endif

@@ -7,7 +7,7 @@
 #include "planner/simt/layer.h"
 
 typedef struct pm_simt_shape {
-    int32_t threads;
+    pm_simt_block block;
     int32_t rows; /* of a thread */
     int32_t columns;
     int32_t tile_rows; /* of a block; for the direct kernel, runs */
@@ -16,9 +16,6 @@ typedef struct pm_simt_shape {
     int32_t staged_channels; /* of the direct kernel */
     int32_t input_fetches;   /* elements, of a thread in a step */
     int32_t weight_fetches;
-    int32_t registers; /* that it needs, which some devices lack */
-    int32_t blocks_per_sm;
-    uint32_t shared_bytes;
 } pm_simt_shape;
 
 /* Both are false if the shape does not fit the device. */
@@ -27,8 +24,9 @@ bool pm_simt_tiled_shape(const pm_simt_layer *layer, const pm_simt_tile *tile,
 bool pm_simt_direct_shape(const pm_simt_layer *layer, int32_t threads,
                           const portmem_device_info *device, pm_simt_shape *shape);
 
-/* Gives a step the kernel's constants and resources, once the layer's parameters are finished. */
-void pm_simt_shape_apply(const pm_simt_shape *shape, const pm_simt_layer *layer,
-                         const portmem_device_info *device, pm_step *step);
+/* Gives a step the kernel's constants and resources, once the layer's parameters are finished.
+ * Returns its occupancy, or -1. */
+double pm_simt_shape_apply(const pm_simt_shape *shape, const pm_simt_layer *layer,
+                           const portmem_device_info *device, pm_step *step);
 
 #endif

@@ -1,0 +1,200 @@
+/* Finds elements of the matrix of patches. A position and a term each have an entry: the sum of
+ * their offsets is the element's, and the sum of their keys tells whether it is padding.
+ *
+ * A key has two fields for each axis. A position's holds the range of taps that meet the image, and
+ * a term's its tap, so that one field carries into its guard bit if the tap is not below the range,
+ * and the other if it is not above. One addition thus checks six bounds, for any filter. With
+ * WIDE_INDICES a key is plain coordinates, and a last word that is 0 if the entry exists.
+ *
+ * SUMS_POSITIONS is 1 for the gradients, and 0 for the convolution. */
+#ifndef PM_KERNELS_SIMT_PATCH_ENTRY_H
+#define PM_KERNELS_SIMT_PATCH_ENTRY_H
+
+#include "kernels/simt/divide.h"
+#include "kernels/simt/elements.h"
+#include "kernels/simt/patch_parameters.h"
+
+/* Offsets are unsigned, since a position's may lie before the image and wrap around. */
+#if WIDE_INDICES
+typedef u64 offset_t;
+#define ENTRY_WORDS PATCH_WIDE_ENTRY_WORDS
+#else
+typedef u32 offset_t;
+#define ENTRY_WORDS PATCH_NARROW_ENTRY_WORDS
+#endif
+#define KEY_WORDS (WIDE_INDICES ? AXES + 1 : 1)
+#define NOWHERE (~(offset_t)0)
+
+typedef struct patch_entry {
+    offset_t image;
+    offset_t dense; /* in the grid or the filter; NOWHERE past the last position or term */
+    u32 key[KEY_WORDS];
+} patch_entry;
+
+typedef struct patch_share {
+    index_t first_row;
+    index_t first_step; /* along the depth */
+    index_t depth;
+    i32 first_column;
+    i32 first_group;
+    i32 slice;
+} patch_share;
+
+INLINE patch_share find_share(const simt_patches *p, index_t number, int rows, int columns,
+                              int groups) {
+    patch_share share;
+    share.first_column = take_wide_digit(&number, p->column_tiles) * columns;
+    share.first_group = take_wide_digit(&number, p->group_sets) * groups;
+    share.slice = take_wide_digit(&number, p->slices);
+    share.first_row = number * rows;
+    share.first_step = share.slice * (index_t)p->slice_depth;
+    index_t left = (index_t)p->depth - share.first_step;
+    share.depth = left < (index_t)p->slice_depth ? left : (index_t)p->slice_depth;
+    return share;
+}
+
+INLINE void mark_entry(patch_entry *entry, bool exists) {
+    entry->dense = exists ? entry->dense : NOWHERE;
+    entry->key[KEY_WORDS - 1] = WIDE_INDICES ? !exists : exists ? entry->key[0] : 0;
+}
+
+/* How many taps lie nearer to the first than `distance`. */
+INLINE u32 count_taps_within(const patch_axis *axis, i32 distance) {
+    i32 taps = divide(greatest(0, distance) + axis->dilation.value - 1, axis->dilation);
+    return (u32)least(taps, axis->taps.value);
+}
+
+INLINE u32 join_fields(const patch_axis *axis, u32 lower, u32 upper) {
+    return (lower | upper << (axis->tap_bits + 1)) << axis->key_shift;
+}
+
+INLINE patch_entry find_position(const simt_patches *p, index_t number, bool exists) {
+    patch_entry entry;
+    entry.image = entry.dense = entry.key[0] = 0;
+    UNROLL
+    for (int a = AXES - 1; a >= 0; a--) {
+        const patch_axis *axis = &p->axes[a];
+        i32 at = take_wide_digit(&number, axis->positions);
+        i32 origin = at * axis->stride - axis->padding;
+        entry.image += (offset_t)origin * (offset_t)axis->image_stride;
+        entry.dense += (offset_t)at * (offset_t)axis->grid_stride;
+#if WIDE_INDICES
+        entry.key[a] = (u32)origin;
+#else
+        entry.key[0] |= join_fields(axis, (1u << axis->tap_bits) - count_taps_within(axis, -origin),
+                                    count_taps_within(axis, axis->size - origin));
+#endif
+    }
+    entry.image += (offset_t)number * (offset_t)p->image_batch_stride;
+    entry.dense += (offset_t)number * (offset_t)p->grid_batch_stride;
+    mark_entry(&entry, exists);
+    return entry;
+}
+
+INLINE patch_entry find_term(const simt_patches *p, index_t number, bool exists) {
+    patch_entry entry;
+    entry.image = entry.dense = 0;
+    entry.key[0] = PATCH_KEY_EXISTS;
+    i32 inner_channel = take_wide_digit(&number, p->inner_channels);
+    UNROLL
+    for (int a = AXES - 1; a >= 0; a--) {
+        const patch_axis *axis = &p->axes[a];
+        u32 tap = (u32)take_wide_digit(&number, axis->taps);
+        u32 distance = tap * (u32)axis->dilation.value;
+        entry.image += distance * (offset_t)axis->image_stride;
+        entry.dense += tap * (offset_t)axis->filter_stride;
+#if WIDE_INDICES
+        entry.key[a] = distance;
+#else
+        entry.key[0] |= join_fields(axis, tap, (1u << axis->tap_bits) - 1 - tap);
+#endif
+    }
+    offset_t channel = (offset_t)(number + inner_channel);
+    entry.image += channel * (offset_t)p->image_channel_stride;
+    entry.dense += channel * (offset_t)p->filter_channel_stride;
+    mark_entry(&entry, exists);
+    return entry;
+}
+
+/* Both count from the block's first. */
+INLINE patch_entry find_row(const simt_patches *p, const patch_share *share, int row) {
+    index_t number = share->first_row + row;
+    bool exists = number < (index_t)p->rows;
+    return SUMS_POSITIONS ? find_term(p, number, exists) : find_position(p, number, exists);
+}
+
+INLINE patch_entry find_step(const simt_patches *p, const patch_share *share, index_t step) {
+    index_t number = share->first_step + step;
+    bool exists = step < share->depth;
+    return SUMS_POSITIONS ? find_position(p, number, exists) : find_term(p, number, exists);
+}
+
+INLINE bool meets_image(const simt_patches *p, const patch_entry *row, const patch_entry *step) {
+#if WIDE_INDICES
+    bool meets = (row->key[AXES] | step->key[AXES]) == 0;
+    UNROLL
+    for (int a = 0; a < AXES; a++)
+        meets &= row->key[a] + step->key[a] < (u32)p->axes[a].size;
+    return meets;
+#else
+    return (~(row->key[0] + step->key[0]) & p->key_guards) == 0;
+#endif
+}
+
+/* Fetches `width` neighbours, 1 or 4, from where a row and a step meet. */
+INLINE void fetch_patch(fetched *to, const simt_patches *p, GLOBAL const element *image,
+                        const patch_entry *row, const patch_entry *step, int width, bool as_quad) {
+    fetch_run(to, image + (offset_t)(row->image + step->image), meets_image(p, row, step), width,
+              as_quad);
+}
+
+/* Likewise from the factor, in the column that starts at `column_offset`. */
+INLINE void fetch_factor(fetched *to, GLOBAL const element *factor, offset_t column_offset,
+                         const patch_entry *step, int width, bool as_quad) {
+    fetch_run(to, factor + (offset_t)(column_offset + step->dense), step->dense != NOWHERE, width,
+              as_quad);
+}
+
+/* Columns past the last repeat the first, and their sums are dropped. */
+INLINE offset_t find_factor_column(const simt_patches *p, i32 column) {
+    return (offset_t)(column < p->columns ? column : 0) * (offset_t)p->factor.stride;
+}
+
+/* A table in shared memory keeps each word of its `count` entries in a line of its own. */
+INLINE void write_entry(SHARED u32 *table, int count, int index, patch_entry entry) {
+    table[index] = (u32)entry.image;
+    table[count + index] = (u32)entry.dense;
+    UNROLL
+    for (int i = 0; i < KEY_WORDS; i++)
+        table[(2 + i) * count + index] = entry.key[i];
+#if WIDE_INDICES
+    table[(2 + KEY_WORDS) * count + index] = (u32)(entry.image >> 32);
+    table[(3 + KEY_WORDS) * count + index] = (u32)(entry.dense >> 32);
+#endif
+}
+
+INLINE patch_entry read_entry(SHARED const u32 *table, int count, int index) {
+    patch_entry entry;
+    entry.image = table[index];
+    entry.dense = table[count + index];
+    UNROLL
+    for (int i = 0; i < KEY_WORDS; i++)
+        entry.key[i] = table[(2 + i) * count + index];
+#if WIDE_INDICES
+    entry.image |= (u64)table[(2 + KEY_WORDS) * count + index] << 32;
+    entry.dense |= (u64)table[(3 + KEY_WORDS) * count + index] << 32;
+#endif
+    return entry;
+}
+
+#define PATCH_OPERANDS OPERAND(image), OPERAND(factor), OPERAND(bias), OPERAND(output)
+
+/* For a kernel with PATCH_OPERANDS: where a group's part of each starts. */
+#define GROUP_IMAGE(p, group) (OPERAND_AS(const element, image) + (group) * (p)->image_group_stride)
+#define GROUP_FACTOR(p, group)                                                                     \
+    (OPERAND_AS(const element, factor) + (p)->factor.first + (group) * (p)->factor.group_stride)
+#define GROUP_OUTPUT(p, group, slice)                                                              \
+    (OPERAND_AS(result_t, output) + (group) * (p)->output.group_stride +                           \
+     (slice) * (p)->output_slice_stride)
+
+#endif

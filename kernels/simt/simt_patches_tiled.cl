@@ -1,0 +1,144 @@
+/* A strided convolution, or the gradient of weights, as an implicit matrix product: a block
+ * computes TILE_ROWS x TILE_COLUMNS outputs over a slice of the depth. The filter is no constant
+ * here.
+ *
+ * While the threads multiply one stage of shared memory, the next step is on its way to their
+ * registers. Its addresses come from a ring of entries, which they refill a *chunk* of THREADS at a
+ * time, one chunk ahead. One barrier a step is enough for both. */
+#define FOLD 1
+
+#include "kernels/simt/patch_store.h"
+#include "kernels/simt/product_stage.h"
+
+#define IMAGE_SIDE make_side(TILE_ROWS, IMAGE_WIDTH, IMAGE_ALONG_DEPTH)
+#define FACTOR_SIDE make_side(TILE_COLUMNS, FACTOR_WIDTH, FACTOR_ALONG_DEPTH)
+#define IMAGE_UNITS (FETCHED(TILE_ROWS) / IMAGE_WIDTH)
+#define FACTOR_UNITS (FETCHED(TILE_COLUMNS) / FACTOR_WIDTH)
+#define RING (2 * THREADS)
+
+/* What a thread fetches from, in every step, and what it fetched last. */
+typedef struct fetcher {
+    GLOBAL const element *image;
+    GLOBAL const element *factor;
+    bool image_as_quads;
+    bool factor_as_quads;
+    patch_entry rows[IMAGE_UNITS];
+    offset_t columns[FACTOR_UNITS];
+    fetched patches[FETCHED(TILE_ROWS)];
+    fetched factors[FETCHED(TILE_COLUMNS)];
+} fetcher;
+
+INLINE void aim_fetcher(fetcher *f, const simt_patches *p, const patch_share *share,
+                        SHARED const u32 *row_table) {
+    f->image_as_quads = IMAGE_WIDTH == 4 && IS_QUAD_ALIGNED(element, f->image);
+    f->factor_as_quads = FACTOR_WIDTH == 4 && IS_QUAD_ALIGNED(element, f->factor);
+    UNROLL
+    for (int i = 0; i < IMAGE_UNITS; i++)
+        f->rows[i] = read_entry(row_table + unit_line(THREAD, IMAGE_SIDE), TILE_ROWS,
+                                unit_line(i * THREADS, IMAGE_SIDE));
+    UNROLL
+    for (int i = 0; i < FACTOR_UNITS; i++)
+        f->columns[i] = find_factor_column(p, share->first_column + unit_line(THREAD, FACTOR_SIDE) +
+                                                  unit_line(i * THREADS, FACTOR_SIDE));
+}
+
+INLINE void fetch_patches(fetcher *f, const simt_patches *p, SHARED const u32 *steps,
+                          bool as_quads) {
+    UNROLL
+    for (int i = 0; i < IMAGE_UNITS; i++) {
+        patch_entry step = read_entry(steps + unit_term(THREAD, IMAGE_SIDE), RING,
+                                      unit_term(i * THREADS, IMAGE_SIDE));
+        fetch_patch(f->patches + i * IMAGE_WIDTH, p, f->image, &f->rows[i], &step, IMAGE_WIDTH,
+                    as_quads);
+    }
+}
+
+INLINE void fetch_factors(fetcher *f, SHARED const u32 *steps, bool as_quads) {
+    UNROLL
+    for (int i = 0; i < FACTOR_UNITS; i++) {
+        patch_entry step = read_entry(steps + unit_term(THREAD, FACTOR_SIDE), RING,
+                                      unit_term(i * THREADS, FACTOR_SIDE));
+        fetch_factor(f->factors + i * FACTOR_WIDTH, f->factor, f->columns[i], &step, FACTOR_WIDTH,
+                     as_quads);
+    }
+}
+
+/* Past the slice's end no entry exists, so nothing is read. */
+INLINE void fetch_step(fetcher *f, const simt_patches *p, SHARED const u32 *steps) {
+    if (IMAGE_WIDTH == 4 && f->image_as_quads)
+        fetch_patches(f, p, steps, true);
+    else
+        fetch_patches(f, p, steps, false);
+    if (FACTOR_WIDTH == 4 && f->factor_as_quads)
+        fetch_factors(f, steps, true);
+    else
+        fetch_factors(f, steps, false);
+}
+
+INLINE void find_places(patch_outputs *outputs, const patch_share *share,
+                        SHARED const u32 *row_table) {
+    UNROLL
+    for (int i = 0; i < ROWS; i++)
+        outputs->row_offsets[i] = read_entry(row_table, TILE_ROWS, tile_row(i)).dense;
+    UNROLL
+    for (int i = 0; i < COLUMNS; i++)
+        outputs->columns[i] = share->first_column + tile_column(i);
+}
+
+KERNEL(THREADS, MIN_BLOCKS)
+simt_patches_tiled(PATCH_OPERANDS, i64 first_block,
+                   const simt_patches parameters SHARED_MEMORY_ARGUMENT) {
+    SHARED_MEMORY_DECLARATION;
+    if (first_block < 0)
+        return;
+    const simt_patches *p = &parameters;
+    SHARED real *stages = (SHARED real *)shared_memory;
+    SHARED u32 *ring = (SHARED u32 *)(stages + 2 * STAGE), *row_table = ring + ENTRY_WORDS * RING;
+    patch_share share =
+        find_share(p, (index_t)first_block + BLOCK_INDEX, TILE_ROWS, TILE_COLUMNS, 1);
+    if (THREAD < TILE_ROWS)
+        write_entry(row_table, TILE_ROWS, THREAD, find_row(p, &share, THREAD));
+    write_entry(ring, RING, THREAD, find_step(p, &share, THREAD));
+    BARRIER();
+    fetcher f;
+    f.image = GROUP_IMAGE(p, share.first_group);
+    f.factor = GROUP_FACTOR(p, share.first_group);
+    aim_fetcher(&f, p, &share, row_table);
+    fetch_step(&f, p, ring);
+
+    register_block block;
+    block_clear(&block);
+    index_t done = 0;
+    i32 stage = 0, chunks = 0;
+    bool is_first = true;
+    /* Even with no depth it takes a step, of zeros. */
+    NO_UNROLL
+    do {
+        index_t ahead = done + THREADS + THREAD;
+        write_entry(ring, RING, (i32)ahead & (RING - 1), find_step(p, &share, ahead));
+        index_t chunk_end = done + THREADS < share.depth ? done + THREADS : share.depth;
+        NO_UNROLL
+        do {
+            write_side(stages + stage, f.patches, f.image_as_quads, IMAGE_SIDE);
+            write_side(stages + stage + ROWS_STAGE, f.factors, f.factor_as_quads, FACTOR_SIDE);
+            done += DEPTH;
+            fetch_step(&f, p, ring + ((i32)done & (RING - DEPTH)));
+            BARRIER();
+            multiply_stage(&block, stages + stage);
+            stage ^= STAGE;
+        } while (done < chunk_end);
+
+        if (++chunks == p->part_chunks || done >= share.depth) {
+            patch_outputs outputs;
+            outputs.at = GROUP_OUTPUT(p, share.first_group, share.slice);
+            outputs.bias = OPTIONAL_OPERAND_AS(const element, bias);
+            outputs.group = share.first_group;
+            find_places(&outputs, &share, row_table);
+            store_part(p, &block, &outputs, is_first, done >= share.depth, true);
+            block_clear(&block);
+            is_first = false;
+            chunks = 0;
+        }
+        BARRIER();
+    } while (done < share.depth);
+}
