@@ -1,9 +1,11 @@
 #include "kernels/cpu/catalogue.h"
 
+#include "kernels/cpu/depthwise_parameters.h"
+
 extern const char pm_source_cpu_conv_transpose[];
 extern const char pm_source_cpu_conv_pack[];
 
-_Static_assert(sizeof(cpu_conv_parameters) <= PM_MAX_PARAMETER_BYTES, "parameters fit a step");
+_Static_assert(sizeof(cpu_winograd_parameters) <= PM_MAX_PARAMETER_BYTES, "parameters fit a step");
 
 const pm_program pm_cpu_conv_transpose_program = {
     .entry = "cpu_conv_transpose",
@@ -18,6 +20,14 @@ const pm_program pm_cpu_conv_pack_program = {
     .operand_count = 2,
     .parameter_bytes = sizeof(cpu_conv_parameters),
 };
+
+extern const char pm_source_cpu_winograd[], pm_source_cpu_winograd_pack[], pm_source_cpu_conv_depthwise[];
+
+const pm_program pm_cpu_conv_depthwise_program = {"cpu_conv_depthwise", pm_source_cpu_conv_depthwise, 4, sizeof(cpu_depthwise_parameters)};
+const pm_program pm_cpu_winograd_program = {"cpu_winograd", pm_source_cpu_winograd, 4,
+                                            sizeof(cpu_winograd_parameters)};
+const pm_program pm_cpu_winograd_pack_program = {"cpu_winograd_pack", pm_source_cpu_winograd_pack,
+                                                 2, sizeof(cpu_winograd_parameters)};
 
 int32_t pm_cpu_lanes(uint32_t native_width) {
     return native_width >= 16 ? 16 : native_width >= 8 ? 8 : 4;

@@ -3,7 +3,7 @@
 #define PM_KERNELS_CPU_CATALOGUE_H
 
 #include "base/dtype.h"
-#include "kernels/cpu/conv_parameters.h"
+#include "kernels/cpu/winograd_parameters.h"
 #include "kernels/kernel.h"
 
 #include <stdbool.h>
@@ -12,6 +12,11 @@
 extern const pm_program pm_cpu_conv_transpose_program;
 /* Operands: plain weights, packed weights. */
 extern const pm_program pm_cpu_conv_pack_program;
+/* The same two for Winograd's method, whose weights are always packed. */
+extern const pm_program pm_cpu_winograd_program;
+extern const pm_program pm_cpu_winograd_pack_program;
+/* Operands: input, weights, bias, output. */
+extern const pm_program pm_cpu_conv_depthwise_program;
 
 /* The most that register_block.h unrolls along the width. */
 #define PM_CPU_MAX_FOLD_TAPS 16
@@ -31,6 +36,9 @@ typedef struct pm_cpu_block {
     int32_t channels;
     int32_t fold_taps;
     int32_t fold_phases;
+    /* Under Winograd's method: the real width, and the products of one span. Otherwise zeros. */
+    conv_axis winograd_width;
+    int32_t winograd_products;
 } pm_cpu_block;
 
 /* The vector width to use on a device of this native one: 4, 8 or 16. */

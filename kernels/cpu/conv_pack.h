@@ -14,6 +14,20 @@ INLINE i64 packed_panel_floats(const cpu_conv_parameters *p) {
            p->geometry.in_channels * PANEL_ROW_FLOATS;
 }
 
+/* The input channels that one block of a packing kernel takes. */
+typedef struct pack_range {
+    i32 group;
+    i32 first;
+    i32 end;
+} pack_range;
+
+INLINE pack_range locate_pack_range(const cpu_conv_parameters *p, i64 block) {
+    i32 ranges = (p->geometry.in_channels + p->chunk_channels - 1) / p->chunk_channels;
+    pack_range range = {(i32)(block / ranges), (i32)(block % ranges) * p->chunk_channels};
+    range.end = min(range.first + p->chunk_channels, p->geometry.in_channels);
+    return range;
+}
+
 INLINE GLOBAL const element *plain_filter(const conv_geometry *g, GLOBAL const element *weights,
                                           i32 group, i32 in_channel, i32 out_channel) {
     i64 row = (i64)group * g->in_channels + in_channel;

@@ -2,6 +2,7 @@
 #ifndef PM_KERNELS_CPU_CONV_STORE_H
 #define PM_KERNELS_CPU_CONV_STORE_H
 
+#include "kernels/cpu/activation.h"
 #include "kernels/cpu/conv_column.h"
 
 typedef struct conv_destination {
@@ -20,13 +21,7 @@ INLINE void aim_destination(const conv_geometry *g, const conv_column *column,
     NO_UNROLL
     for (i32 c = 0; c < PANEL_CHANNELS; c++)
         to->bias[c] = bias && c < column->channels ? widen(bias[column->first_channel + c]) : 0;
-    to->floor = g->relu ? 0 : -INFINITY;
-}
-
-/* Not fmax(), which would hide a NaN. */
-INLINE vec finish(vec sum, vec bias, real floor) {
-    vec value = sum + bias;
-    return value < floor ? (vec)floor : value;
+    to->floor = floor_of(g->relu);
 }
 
 /* How many outputs exist, of those that `run` positions along a row have in this column. */

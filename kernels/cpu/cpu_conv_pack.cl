@@ -26,21 +26,17 @@ cpu_conv_pack(OPERAND(plain), OPERAND(packed), i64 first_block,
         return;
     const cpu_conv_parameters *p = &parameters;
     const conv_geometry *g = &p->geometry;
-    i64 block = first_block + BLOCK_INDEX;
-    i32 ranges = (g->in_channels + p->chunk_channels - 1) / p->chunk_channels;
-    i32 group = (i32)(block / ranges);
-    i32 first = (i32)(block % ranges) * p->chunk_channels;
-    i32 end = min(first + p->chunk_channels, g->in_channels);
+    pack_range range = locate_pack_range(p, first_block + BLOCK_INDEX);
 
     NO_UNROLL
     for (i32 panel = 0; panel < p->panels; panel++) {
         i32 out_channel = panel * PANEL_CHANNELS;
-        GLOBAL real *rows =
-            OPERAND_AS(real, packed) + ((i64)group * p->panels + panel) * packed_panel_floats(p);
+        GLOBAL real *rows = OPERAND_AS(real, packed) +
+                            ((i64)range.group * p->panels + panel) * packed_panel_floats(p);
         NO_UNROLL
-        for (i32 c = first; c < end; c++)
+        for (i32 c = range.first; c < range.end; c++)
             pack_filters(p, rows + (i64)c * PANEL_ROW_FLOATS,
-                         plain_filter(g, OPERAND_AS(element, plain), group, c, out_channel),
+                         plain_filter(g, OPERAND_AS(element, plain), range.group, c, out_channel),
                          g->out_channels - out_channel);
     }
 }

@@ -1,37 +1,9 @@
 /* Transposed convolution on a CPU. One work-item takes a task: a tile of positions, and a range of
  * columns. It stages the tile's input once, and sweeps it with the register block for each column.
  */
+#include "kernels/cpu/conv_scratch.h"
 #include "kernels/cpu/conv_stage.h"
 #include "kernels/cpu/conv_store.h"
-
-/* The parts of local memory. */
-typedef struct conv_scratch {
-    SHARED real *staged;
-    SHARED cpu_conv_slot *slots;
-    SHARED cpu_conv_tap *taps;
-    SHARED vec *sums; /* one block's; all of the task's if the sum has several chunks */
-    SHARED real *panel;
-} conv_scratch;
-
-INLINE conv_scratch divide_scratch(const cpu_conv_parameters *p, SHARED char *memory) {
-    memory += -(size_t)memory % CPU_CACHE_LINE_BYTES;
-    conv_scratch scratch = {
-        .staged = (SHARED real *)memory,
-        .slots = (SHARED cpu_conv_slot *)(memory + p->slots_at),
-        .taps = (SHARED cpu_conv_tap *)(memory + p->taps_at),
-        .sums = (SHARED vec *)(memory + p->sums_at),
-        .panel = (SHARED real *)(memory + p->panel_at),
-    };
-    return scratch;
-}
-
-INLINE bool meets_input(SHARED const cpu_conv_tap *tap, SHARED const cpu_conv_slot *block) {
-    bool meets = true;
-    UNROLL
-    for (int a = 0; a < AXES; a++)
-        meets &= (tap->first[a] <= block->high[a]) & (tap->last[a] >= block->low[a]);
-    return meets;
-}
 
 INLINE void multiply_tap(vec *sums, SHARED const real *inputs, const i64 *starts, i32 bundle_pitch,
                          PANEL const real *panel, i32 channels) {
@@ -60,9 +32,7 @@ INLINE void sum_block(const conv_scratch *scratch, SHARED const cpu_conv_slot *s
     NO_UNROLL
     do {
         vec sums[BLOCK_VECTORS];
-        UNROLL
-        for (int i = 0; i < BLOCK_VECTORS; i++)
-            sums[i] = 0;
+        clear_sums(sums);
         NO_UNROLL
         for (i32 end = min(t + taps_per_sum, tap_count); t < end; t++) {
             SHARED const cpu_conv_tap *tap = &scratch->taps[t];
@@ -70,14 +40,7 @@ INLINE void sum_block(const conv_scratch *scratch, SHARED const cpu_conv_slot *s
                 multiply_tap(sums, scratch->staged + tap->start * BUNDLE_CHANNELS, starts,
                              bundle_pitch, panel + tap->panel_offset, channels);
         }
-        if (!is_first) {
-            UNROLL
-            for (int i = 0; i < BLOCK_VECTORS; i++)
-                sums[i] += totals[i];
-        }
-        UNROLL
-        for (int i = 0; i < BLOCK_VECTORS; i++)
-            totals[i] = sums[i];
+        add_to_totals(totals, sums, is_first);
         is_first = false;
     } while (t < tap_count);
 }
@@ -107,40 +70,37 @@ cpu_conv_transpose(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(outpu
     const cpu_conv_parameters *p = &parameters;
     const conv_geometry *g = &p->geometry;
     conv_scratch scratch = divide_scratch(p, (SHARED char *)shared_memory);
-    GLOBAL const element *bias = HAS_OPERAND(bias) ? OPERAND_AS(element, bias) : 0;
+    GLOBAL const element *bias = OPTIONAL_OPERAND_AS(element, bias);
 
-    i64 task = first_block + BLOCK_INDEX;
-    i64 first_column = take_digit(&task, p->column_ranges) * p->task_columns;
-    i64 end_column = min(first_column + p->task_columns, p->columns);
-    conv_tile tile;
-    locate_tile(p, task, &tile);
-    i32 blocks = lay_slots(g, &tile, scratch.slots);
+    conv_task task = start_task(p, first_block + BLOCK_INDEX, scratch.slots);
+    const conv_tile *tile = &task.tile;
 
     NO_UNROLL
     for (i64 chunk_number = 0; chunk_number < p->chunks; chunk_number++) {
         bool is_last = chunk_number == p->chunks - 1;
         conv_chunk chunk;
         locate_chunk(p, chunk_number, &chunk);
-        stage_input(g, &tile, &chunk, OPERAND_AS(element, input), scratch.staged);
+        stage_input(g, tile, &chunk, OPERAND_AS(element, input), scratch.staged);
         SHARED vec *totals = scratch.sums;
         NO_UNROLL
-        for (i64 column_number = first_column; column_number < end_column; column_number++) {
+        for (i64 column_number = task.first_column; column_number < task.end_column;
+             column_number++) {
             conv_column column;
             conv_destination destination;
-            locate_column(p, tile.group, column_number, &column);
+            locate_column(p, tile->group, column_number, &column);
             aim_destination(g, &column, OPERAND_AS(element, output), bias, &destination);
-            i32 tap_count = list_taps(p, &tile, &chunk, &column, scratch.taps);
+            i32 tap_count = list_taps(p, tile, &chunk, &column, scratch.taps);
             PANEL const real *panel = find_panel(p, &scratch, OPERAND_AS(element, weight),
-                                                 tile.group, &chunk, &column, tap_count);
+                                                 tile->group, &chunk, &column, tap_count);
             NO_UNROLL
-            for (i32 block = 0; block < blocks; block++) {
+            for (i32 block = 0; block < task.blocks; block++) {
                 SHARED const cpu_conv_slot *slots = scratch.slots + block * BLOCK_SLOTS;
                 if (is_last)
                     prefetch_outputs(g, &column, &destination, slots);
-                sum_block(&scratch, slots, tap_count, p->taps_per_sum, tile.bundle_pitch, panel,
+                sum_block(&scratch, slots, tap_count, p->taps_per_sum, tile->bundle_pitch, panel,
                           chunk.channels, chunk_number == 0, totals);
                 if (is_last)
-                    store_block(g, &tile, &column, &destination, slots, totals);
+                    store_block(g, tile, &column, &destination, slots, totals);
                 totals += p->chunks > 1 ? BLOCK_VECTORS : 0;
             }
         }

@@ -37,9 +37,7 @@ INLINE void sum_block(gemm_chunk *chunk, INPUTS const real *strip, const i64 *st
                       PANEL const real *panel) {
     const i64 pitch = STAGES_A ? BLOCK_SLOTS : 1;
     vec sums[BLOCK_VECTORS];
-    UNROLL
-    for (int i = 0; i < BLOCK_VECTORS; i++)
-        sums[i] = 0;
+    clear_sums(sums);
     NO_UNROLL
     for (i32 k = 0; k < chunk->depth; k += STEP_DEPTH) {
         step_prefetch(&chunk->next_a);
@@ -47,14 +45,7 @@ INLINE void sum_block(gemm_chunk *chunk, INPUTS const real *strip, const i64 *st
         multiply_block(sums, strip + k * pitch, starts, pitch, panel + k * PANEL_CHANNELS,
                        min(STEP_DEPTH, chunk->depth - k));
     }
-    if (chunk->continues_totals) {
-        UNROLL
-        for (int i = 0; i < BLOCK_VECTORS; i++)
-            sums[i] += chunk->totals[i];
-    }
-    UNROLL
-    for (int i = 0; i < BLOCK_VECTORS; i++)
-        chunk->totals[i] = sums[i];
+    add_to_totals(chunk->totals, sums, !chunk->continues_totals);
 }
 
 INLINE void store_block(const gemm_geometry *g, const gemm_chunk *chunk, i32 row, i32 rows,

@@ -50,6 +50,23 @@
 #define LOAD_WEIGHT(pointer) ((vec)(*(pointer)))
 #endif
 
+INLINE void clear_sums(vec *sums) {
+    UNROLL
+    for (int i = 0; i < BLOCK_VECTORS; i++)
+        sums[i] = 0;
+}
+
+INLINE void add_to_totals(SHARED vec *totals, vec *sums, bool is_first) {
+    if (!is_first) {
+        UNROLL
+        for (int i = 0; i < BLOCK_VECTORS; i++)
+            sums[i] += totals[i];
+    }
+    UNROLL
+    for (int i = 0; i < BLOCK_VECTORS; i++)
+        totals[i] = sums[i];
+}
+
 /* The taps of one lag, which all read the same inputs. The smaller operand stays in registers while
  * the larger passes through. */
 INLINE void multiply_lag(vec *sums, INPUTS const real *inputs, const i64 *starts,

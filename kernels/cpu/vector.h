@@ -51,6 +51,18 @@ typedef real4 unaligned_quad __attribute__((aligned(4)));
 DEFINE_MOVES(vec, LANES)
 DEFINE_MOVES(quad, 4)
 
+INLINE vec widen_vec(const element *lanes) {
+#if IS_F16
+    return PASTE(vload_half, LANES)(0, (const half *)lanes);
+#else
+    real values[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        values[i] = widen(lanes[i]);
+    return VEC_AT(__private, values);
+#endif
+}
+
 /* Two hints, for compilers that target the CPU directly. OpenCL's own prefetch() does nothing
  * there. KEEP_ORDER stops loads from being hoisted over it, where their values would spill others.
  */
@@ -121,10 +133,49 @@ INLINE void copy_in(SHARED real *to, GLOBAL const element *from, i32 count) {
              QUAD_AT(SHARED, to + i) = load_quad(from + i), to[i] = widen(from[i]))
 }
 
+/* Lane i is element min(first + i, last) of those that lie `stride` apart. */
+INLINE vec gather_vec(GLOBAL const element *from, i64 stride, i32 first, i32 last) {
+    element lanes[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        lanes[i] = from[min(first + i, last) * stride];
+    return widen_vec(lanes);
+}
+
 INLINE void copy_out(GLOBAL element *to, const real *from, i32 count) {
     i32 i;
     MOVE_ALL(count, i, store_vec(to + i, VEC_AT(__private, from + i)),
              store_quad(to + i, QUAD_AT(__private, from + i)), to[i] = narrow(from[i]))
+}
+
+/* Writes the first `lanes` lanes of `count` vectors, with any strides. At least LANES vectors
+ * must be there to read. */
+INLINE void scatter_vectors(GLOBAL element *to, i64 vector_stride, i64 lane_stride,
+                            const vec *vectors, i32 count, i32 lanes) {
+    if (lane_stride == 1) {
+        NO_UNROLL
+        for (i32 i = 0; i < count; i++)
+            copy_out(to + i * vector_stride, (const real *)&vectors[i], lanes);
+    } else if (vector_stride == 1) {
+        NO_UNROLL
+        for (i32 next = 0; next < count; next += LANES) {
+            i32 first = max(0, min(next, count - LANES));
+            vec square[LANES];
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                square[i] = vectors[first + i];
+            interleave(square, LANES);
+            NO_UNROLL
+            for (i32 lane = 0; lane < lanes; lane++)
+                copy_out(to + lane * lane_stride + first, (const real *)&square[lane],
+                         min(count, LANES));
+        }
+    } else {
+        NO_UNROLL
+        for (i32 i = 0; i < count * lanes; i++)
+            to[i / lanes * vector_stride + i % lanes * lane_stride] =
+                narrow(((const real *)&vectors[i / lanes])[i % lanes]);
+    }
 }
 
 #endif

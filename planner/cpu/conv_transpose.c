@@ -1,20 +1,18 @@
-/* Chooses register blocks for a convolution, and writes their tilings as schedules. */
+/* Chooses the methods and the register blocks that a transposed convolution is tiled for. */
 #include "planner/cpu/conv_transpose.h"
 
 #include "base/arithmetic.h"
-#include "planner/cpu/conv_tiling.h"
+#include "planner/cpu/conv_schedule.h"
+#include "planner/cpu/depthwise.h"
 #include "planner/cpu/limits.h"
+#include "planner/cpu/winograd.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #define MAX_BLOCKS 4
 #define MAX_BLOCK_CHANNELS 8
-#define PACK_CHANNELS 16
-#define PACK_COST 5.5        /* of one weight, in the unit of conv_cost.c */
-#define LAUNCH_COST 60000.0  /* likewise */
-#define REPORT_COST 1e9      /* of the work between two reports of progress */
-#define TYPICAL_POSITIONS 24 /* along each axis, where the real extents must not matter */
+#define PREPARED_WINOGRAD_GAIN 1.3 /* it must also pay on less favourable extents */
+#define TYPICAL_POSITIONS 24       /* along each axis, where the real extents must not matter */
 
 static bool can_fold(const conv_axis *width) {
     return width->taps <= PM_CPU_MAX_FOLD_TAPS && width->stride <= PM_CPU_MAX_FOLD_PHASES &&
@@ -98,98 +96,21 @@ static int list_blocks(const conv_geometry *geometry, portmem_dtype type,
     return count;
 }
 
-static int64_t packed_bytes(const pm_cpu_block *block, const conv_geometry *geometry) {
-    int64_t bytes = pm_round_up(geometry->out_channels, pm_cpu_panel_channels(block)) *
-                    geometry->groups * pm_cpu_real_bytes(block);
-    bytes = pm_saturating_mul(bytes, geometry->in_channels);
-    for (int a = 0; a < AXES; a++)
-        bytes = pm_saturating_mul(bytes, geometry->axes[a].taps);
-    return pm_round_up(pm_min(bytes, INT64_MAX / 2), PORTMEM_WORKSPACE_ALIGNMENT_BYTES);
-}
-
-static void define_block(pm_step *step, const pm_cpu_block *block, const conv_axis *width,
-                         bool packs_locally) {
-    int64_t phases = block->fold_phases;
-    pm_step_define(step, "STORAGE", block->type);
-    pm_step_define(step, "LANES", block->lanes);
-    pm_step_define(step, "ALONG_CHANNELS", block->along_channels);
-    pm_step_define(step, "POSITION_FLOATS", CPU_BUNDLE_CHANNELS(block->along_channels));
-    pm_step_define(step, "BLOCK_SLOTS", block->slots);
-    pm_step_define(step, "BLOCK_CHANNELS", block->channels);
-    pm_step_define(step, "IS_FOLDED", block->is_folded);
-    pm_step_define(step, "FOLD_TAPS", block->fold_taps);
-    pm_step_define(step, "FOLD_PHASES", phases);
-    pm_step_define(step, "FOLD_DILATION", block->fold_taps > 1 ? width->dilation : 1);
-    pm_step_define(step, "FOLD_PADDING", (width->padding % phases + phases) % phases);
-    pm_step_define(step, "PACKS_LOCALLY", packs_locally);
-}
-
-static void write_pack_step(pm_step *step, const pm_cpu_tiling *tiling, uint32_t from,
-                            uint32_t to) {
-    cpu_conv_parameters parameters = tiling->parameters;
-    const conv_geometry *geometry = &parameters.geometry;
-    parameters.chunk_channels = PACK_CHANNELS;
-    pm_step_init(step, &pm_cpu_conv_pack_program, &parameters, 1,
-                 geometry->groups * pm_ceil_div(geometry->in_channels, PACK_CHANNELS));
-    step->blocks_per_launch = PM_CPU_MAX_LAUNCH_BLOCKS;
-    step->operands[0].slot = from;
-    step->operands[1].slot = to;
-    /* Only a panel's row matters here, so blocks that share it share the kernel. */
-    pm_cpu_block row = {.lanes = 4,
-                        .type = tiling->block.type,
-                        .slots = 1,
-                        .channels = pm_cpu_panel_channels(&tiling->block),
-                        .fold_taps = tiling->block.fold_taps,
-                        .fold_phases = 1};
-    define_block(step, &row, &(conv_axis){.dilation = 1}, false);
-}
-
-static void write_main_step(pm_step *step, const pm_cpu_tiling *tiling, uint32_t weight_slot,
-                            uint32_t cores) {
-    pm_step_init(step, &pm_cpu_conv_transpose_program, &tiling->parameters, 1, tiling->tasks);
-    define_block(step, &tiling->block, &tiling->parameters.geometry.axes[AXIS_W],
-                 tiling->packs_locally);
-    step->shared_bytes = (uint32_t)tiling->local_bytes;
-    step->blocks_per_launch = PM_CPU_MAX_LAUNCH_BLOCKS;
-    double reports = fmax(1, tiling->cost / REPORT_COST);
-    step->blocks_per_report =
-        pm_round_up((int64_t)ceil((double)tiling->tasks / reports), pm_max(1, cores) * 8);
-    step->operands[0].slot = PM_SLOT_CONV_INPUT;
-    step->operands[1].slot = weight_slot;
-    step->operands[2].slot = PM_SLOT_CONV_BIAS;
-    step->operands[3].slot = PM_SLOT_CONV_OUTPUT;
-}
-
-static void add_candidate(const pm_cpu_tiling *tiling, bool is_prepared, uint32_t cores,
-                          pm_candidates *candidates) {
-    const pm_cpu_block *block = &tiling->block;
-    const conv_geometry *geometry = &tiling->parameters.geometry;
-    pm_schedule schedule = {
-        .engine = PORTMEM_ENGINE_CPU,
-        .multiply_adds = pm_conv_multiply_adds(geometry),
-        .issued_multiply_adds = tiling->issued_multiply_adds,
-        .occupancy = -1,
-        .cost = tiling->cost,
-    };
-    snprintf(schedule.tile, sizeof schedule.tile, "%s-%dx%dx%d%s",
-             block->along_channels ? "channels" : "positions",
-             block->slots * pm_cpu_slot_positions(block), pm_cpu_panel_channels(block),
-             block->fold_phases, tiling->packs_locally ? "" : "-packed");
-    uint32_t weight_slot = PM_SLOT_CONV_WEIGHT;
-    int64_t bytes = packed_bytes(block, geometry);
-    if (is_prepared) {
-        schedule.prepared_weight_bytes = (uint64_t)bytes;
-        write_pack_step(&schedule.prepare, tiling, PM_SLOT_CONV_PLAIN_WEIGHT, PM_SLOT_CONV_WEIGHT);
-    } else if (!tiling->packs_locally) {
-        weight_slot = PM_SLOT_WORKSPACE;
-        schedule.workspace_bytes = (uint64_t)bytes;
-        schedule.cost += LAUNCH_COST + (double)bytes / sizeof(float) * PACK_COST / fmax(1, cores);
-        write_pack_step(&schedule.steps[schedule.step_count++], tiling, PM_SLOT_CONV_WEIGHT,
-                        PM_SLOT_WORKSPACE);
-    }
-    schedule.main_step = schedule.step_count++;
-    write_main_step(&schedule.steps[schedule.main_step], tiling, weight_slot, cores);
-    pm_candidates_add(candidates, &schedule);
+/* False where Winograd's method is not allowed, does not apply, or finds no room. */
+static bool tile_winograd(const conv_geometry *geometry, portmem_dtype type,
+                          const pm_request *request, pm_cpu_tiling *tiling) {
+    cpu_winograd_parameters parameters;
+    if (!(request->math & PORTMEM_MATH_ALLOW_WINOGRAD) || type == PORTMEM_DTYPE_F64 ||
+        geometry->out_channels == 1 || !pm_winograd_fit(&geometry->axes[AXIS_W], &parameters))
+        return false;
+    conv_geometry spans = pm_winograd_spans(geometry);
+    pm_cpu_block block =
+        best_block(&spans, (pm_cpu_block){.lanes = pm_cpu_lanes(request->device->vector_width),
+                                          .type = type,
+                                          .along_channels = true,
+                                          .winograd_width = parameters.width,
+                                          .winograd_products = parameters.products});
+    return pm_cpu_find_tiling(&spans, &block, false, request->device, tiling);
 }
 
 /* The same layer on a grid of middling size, with only the direction of its strides kept. */
@@ -210,8 +131,9 @@ static conv_geometry typical_geometry(const pm_conv_problem *problem) {
 }
 
 /* Prepared weights fix the panel's shape, so it is chosen without the real extents. */
-static void plan_prepared(const pm_conv_problem *problem, const portmem_device_info *device,
+static void plan_prepared(const pm_conv_problem *problem, const pm_request *request,
                           pm_candidates *candidates) {
+    const portmem_device_info *device = request->device;
     conv_geometry typical = typical_geometry(problem);
     pm_cpu_block blocks[MAX_BLOCKS];
     pm_cpu_tiling tiling;
@@ -225,6 +147,13 @@ static void plan_prepared(const pm_conv_problem *problem, const portmem_device_i
         }
     }
     conv_geometry geometry = pm_conv_simplify(&problem->geometry, true);
+    if (tile_winograd(&typical, problem->type, request, &tiling) &&
+        tiling.cost * PREPARED_WINOGRAD_GAIN < best_cost) {
+        geometry.axes[AXIS_W] = problem->geometry.axes[AXIS_W];
+        if (tile_winograd(&geometry, problem->type, request, &tiling))
+            pm_cpu_add_tiling(&tiling, true, device->multiprocessors, candidates);
+        return;
+    }
     pm_cpu_block block = blocks[best];
     fit_block(&block, &geometry.axes[AXIS_W]);
     if (block.is_folded && (!can_fold(&geometry.axes[AXIS_W]) || block.slots == 0)) {
@@ -232,7 +161,7 @@ static void plan_prepared(const pm_conv_problem *problem, const portmem_device_i
         block = blocks[best];
     }
     if (pm_cpu_find_tiling(&geometry, &block, false, device, &tiling))
-        add_candidate(&tiling, true, device->multiprocessors, candidates);
+        pm_cpu_add_tiling(&tiling, true, device->multiprocessors, candidates);
 }
 
 portmem_status pm_cpu_plan_conv_transpose(const pm_conv_problem *problem, const pm_request *request,
@@ -242,19 +171,27 @@ portmem_status pm_cpu_plan_conv_transpose(const pm_conv_problem *problem, const 
     pm_conv_problem split = *problem;
     split_width(&split);
     if (problem->has_prepared_weights) {
-        plan_prepared(&split, device, candidates);
+        plan_prepared(&split, request, candidates);
+        /* Panels of one channel leave the weights in their plain order. */
+        if (candidates->count > 0)
+            pm_cpu_plan_depthwise(problem, &candidates->schedules[0], device, candidates);
         return PORTMEM_OK;
     }
+    pm_cpu_plan_depthwise(problem, NULL, device, candidates);
     conv_geometry geometry = pm_conv_simplify(&split.geometry, false);
     pm_cpu_block blocks[MAX_BLOCKS];
     int count = list_blocks(&geometry, problem->type, device, blocks);
+    pm_cpu_tiling tiling;
+    if (geometry.batch > 0 && tile_winograd(&geometry, problem->type, request, &tiling) &&
+        (uint64_t)pm_cpu_packed_bytes(&tiling.block, &tiling.parameters.geometry) <=
+            request->workspace_limit_bytes)
+        pm_cpu_add_tiling(&tiling, false, device->multiprocessors, candidates);
     for (int i = 0; i < count; i++) {
-        pm_cpu_tiling tiling;
         if (pm_cpu_find_tiling(&geometry, &blocks[i], true, device, &tiling))
-            add_candidate(&tiling, false, device->multiprocessors, candidates);
-        if ((uint64_t)packed_bytes(&blocks[i], &geometry) <= request->workspace_limit_bytes &&
+            pm_cpu_add_tiling(&tiling, false, device->multiprocessors, candidates);
+        if ((uint64_t)pm_cpu_packed_bytes(&blocks[i], &geometry) <= request->workspace_limit_bytes &&
             geometry.batch > 0 && pm_cpu_find_tiling(&geometry, &blocks[i], false, device, &tiling))
-            add_candidate(&tiling, false, device->multiprocessors, candidates);
+            pm_cpu_add_tiling(&tiling, false, device->multiprocessors, candidates);
     }
     return PORTMEM_OK;
 }

@@ -15,11 +15,14 @@ static inline portmem_status pm_cpu_require_device(const portmem_device_info *de
     return PORTMEM_OK;
 }
 
-/* CPU drivers report a cache's size as local memory. Part of that cache is left to the output. */
+/* CPU drivers report a cache's size as local memory, and some that of a cache that cores share. */
+static inline int64_t pm_cpu_local_bytes(const portmem_device_info *device) {
+    return device->shared_bytes_per_block < PM_MIB(1) ? (int64_t)device->shared_bytes_per_block : (int64_t)PM_MIB(1);
+}
+
+/* Part of that cache is left to the output. */
 static inline int64_t pm_cpu_usable_local_bytes(const portmem_device_info *device) {
-    int64_t bytes = device->shared_bytes_per_block < PM_MIB(1)
-                        ? (int64_t)device->shared_bytes_per_block
-                        : (int64_t)PM_MIB(1);
+    int64_t bytes = pm_cpu_local_bytes(device);
     return pm_max(pm_min(bytes, (int64_t)PM_KIB(128)), bytes * 5 / 8);
 }
 

@@ -1,19 +1,10 @@
 /* The cpu engine as it runs on other CPUs: the device is told to have other limits. */
-#include "api/context.h"
+#include "tests/opencl/pose.h"
 #include "tests/support/conv_random.h"
 #include "tests/support/conv_trial.h"
 #include "tests/support/fixture.h"
 
 TestSuite(cpu_limits, .fini = close_test_context);
-
-static void pose_as_cpu(uint32_t vector_width, uint64_t local_bytes, uint32_t cores) {
-    portmem_device_info *info = &test_context()->device->info;
-    cr_assert_leq(local_bytes, info->shared_bytes_per_block);
-    info->kind = PORTMEM_DEVICE_CPU;
-    info->vector_width = vector_width;
-    info->shared_bytes_per_block = local_bytes;
-    info->multiprocessors = cores;
-}
 
 static void check_on_cpu(uint32_t vector_width, uint64_t local_bytes, uint32_t cores) {
     pose_as_cpu(vector_width, local_bytes, cores);

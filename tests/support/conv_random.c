@@ -5,14 +5,10 @@
 
 #define MOST_OUTPUTS_PER_WORK 8
 
-typedef struct filter {
-    int64_t kernel, stride, dilation, padding;
-} filter;
-
-static filter random_filter(rng *random) {
+axis_filter random_filter(rng *random) {
     static const int64_t kernels[] = {1, 2, 3, 3, 4, 5, 7}, strides[] = {1, 2, 2, 2, 3, 4, 9};
     static const int64_t dilations[] = {1, 1, 1, 2, 3};
-    filter f;
+    axis_filter f;
     f.kernel = RNG_PICK(random, kernels);
     f.stride = RNG_PICK(random, strides);
     f.dilation = RNG_PICK(random, dilations);
@@ -20,7 +16,7 @@ static filter random_filter(rng *random) {
     return f;
 }
 
-static void set_axis(portmem_conv_transpose_desc *desc, int i, filter f, int64_t size,
+static void set_axis(portmem_conv_transpose_desc *desc, int i, axis_filter f, int64_t size,
                      rng *random) {
     desc->input_size[i] = size;
     desc->kernel_size[i] = f.kernel;
@@ -44,7 +40,7 @@ static bool is_affordable(const portmem_conv_transpose_desc *desc, int64_t most_
 }
 
 /* With `group_inputs` 0, they are random too. */
-static portmem_conv_transpose_desc random_member(rng *random, filter width, int64_t group_inputs,
+portmem_conv_transpose_desc random_layer(rng *random, axis_filter width, int64_t group_inputs,
                                                  int64_t group_outputs, int64_t most_work) {
     static const int64_t groups[] = {1, 1, 1, 2, 3}, inputs[] = {1, 2, 3, 8, 17, 40};
     static const int64_t widths[] = {6, 20, 70};
@@ -58,7 +54,7 @@ static portmem_conv_transpose_desc random_member(rng *random, filter width, int6
         desc.activation = rng_between(random, 0, 3) == 0;
         int last = desc.spatial_rank - 1;
         for (int i = 0; i < last; i++) {
-            filter f = random_filter(random);
+            axis_filter f = random_filter(random);
             set_axis(&desc, i, f, rng_between(random, 1, 7), random);
         }
         int64_t widest = RNG_PICK(random, widths);
@@ -72,14 +68,14 @@ static portmem_conv_transpose_desc random_member(rng *random, filter width, int6
 portmem_conv_transpose_desc random_layer(uint64_t family, rng *random, int64_t group_inputs,
                                          int64_t most_work) {
     static const int64_t outputs[] = {1, 2, 3, 8, 17};
-    filter width = random_filter(&(rng){family});
-    return random_member(random, width, group_inputs, RNG_PICK(random, outputs), most_work);
+    axis_filter width = random_filter(&(rng){family});
+    return random_layer(random, width, group_inputs, RNG_PICK(random, outputs), most_work);
 }
 
 void check_random_family(uint64_t seed, int64_t members, int64_t most_work) {
     static const int64_t outputs[] = {1, 20, 3, 33, 8, 2, 64, 5};
     rng random = {seed};
-    filter width = random_filter(&random);
+    axis_filter width = random_filter(&random);
     for (int64_t member = 0; member < members; member++) {
         portmem_conv_transpose_desc desc =
             random_member(&random, width, 0, outputs[seed % COUNT(outputs)], most_work);

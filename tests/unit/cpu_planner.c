@@ -7,7 +7,7 @@ static portmem_context *simulate_cpu(uint64_t local_bytes, uint32_t vector_width
         PORTMEM_DEVICE_INFO(.backend = PORTMEM_BACKEND_OPENCL, .kind = PORTMEM_DEVICE_CPU,
                             .name = "a CPU", .global_memory_bytes = 1 << 30,
                             .shared_bytes_per_block = local_bytes, .max_threads_per_block = 1,
-                            .vector_width = vector_width, .multiprocessors = cores);
+                            .has_f64 = 1, .vector_width = vector_width, .multiprocessors = cores);
     portmem_context *context;
     assert_ok(portmem_context_create_simulated(&device, NULL, &context));
     return context;
@@ -27,6 +27,9 @@ static portmem_conv_transpose_desc any_layer(rng *random) {
         desc.groups = any_size(random, 3);
         desc.in_channels = desc.groups * any_size(random, bits + 2);
         desc.out_channels = desc.groups * any_size(random, bits + 2);
+        if (rng_between(random, 0, 7) == 0)
+            desc.groups = desc.out_channels = desc.in_channels;
+        desc = in_type(desc, (portmem_dtype)rng_between(random, 0, 3));
         desc.weight_format = rng_between(random, 0, 3) == 0;
         desc.input_layout = desc.output_layout = (portmem_layout)rng_between(random, 0, 1);
         for (int i = 0; i < desc.spatial_rank; i++) {
@@ -52,6 +55,7 @@ Test(cpu_planner, every_valid_layer_has_plans_within_the_limits) {
         portmem_conv_transpose_desc desc = any_layer(&random);
         portmem_plan_options options =
             test_plan_options_within((uint64_t)any_size(&random, 26) - 1);
+        options.math = trial % 2 ? PORTMEM_MATH_ALLOW_WINOGRAD : PORTMEM_MATH_EXACT;
         portmem_plan *plan;
         if (portmem_conv_transpose_plan(context, &desc, &options, &plan) != PORTMEM_OK)
             cr_assert_fail("trial %d: %s", trial, portmem_last_error());
