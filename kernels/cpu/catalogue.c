@@ -21,9 +21,11 @@ const pm_program pm_cpu_conv_pack_program = {
     .parameter_bytes = sizeof(cpu_conv_parameters),
 };
 
-extern const char pm_source_cpu_winograd[], pm_source_cpu_winograd_pack[], pm_source_cpu_conv_depthwise[];
+extern const char pm_source_cpu_winograd[], pm_source_cpu_winograd_pack[],
+    pm_source_cpu_conv_depthwise[];
 
-const pm_program pm_cpu_conv_depthwise_program = {"cpu_conv_depthwise", pm_source_cpu_conv_depthwise, 4, sizeof(cpu_depthwise_parameters)};
+const pm_program pm_cpu_conv_depthwise_program = {
+    "cpu_conv_depthwise", pm_source_cpu_conv_depthwise, 4, sizeof(cpu_depthwise_parameters)};
 const pm_program pm_cpu_winograd_program = {"cpu_winograd", pm_source_cpu_winograd, 4,
                                             sizeof(cpu_winograd_parameters)};
 const pm_program pm_cpu_winograd_pack_program = {"cpu_winograd_pack", pm_source_cpu_winograd_pack,

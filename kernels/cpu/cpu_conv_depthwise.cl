@@ -1,5 +1,6 @@
-/* A depthwise, channels-last transposed convolution on a CPU. Vectors run along the groups, and read
- * the input where it lies. If IS_PREPARED, the weights are in their plain order, but widened. */
+/* A depthwise, channels-last transposed convolution on a CPU. Vectors run along the groups, and
+ * read the input where it lies. If IS_PREPARED, the weights are in their plain order, but widened.
+ */
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/depthwise_parameters.h"
 #include "kernels/cpu/digits.h"
@@ -45,8 +46,9 @@ INLINE void turn_filters(const conv_geometry *g, SHARED vec *to, GLOBAL const ch
             offset += take_digit(&rest, g->axes[a].taps) * g->axes[a].weight_stride;
         NO_UNROLL
         for (i32 lane = 0; lane < LANES; lane++, offset += g->filter_stride)
-            ((SHARED real *)&to[tap])[lane] = IS_PREPARED ? ((GLOBAL const real *)weights)[offset]
-                                                          : widen(((GLOBAL const element *)weights)[offset]);
+            ((SHARED real *)&to[tap])[lane] =
+                IS_PREPARED ? ((GLOBAL const real *)weights)[offset]
+                            : widen(((GLOBAL const element *)weights)[offset]);
     }
 }
 
@@ -129,9 +131,10 @@ INLINE void compute_piece(const cpu_depthwise_parameters *p, const depthwise_chu
         taps[AXIS_W] = find_serving(p, AXIS_W, x);
         GLOBAL element *output = row + x * width->output_stride;
         NO_UNROLL
-        for (i32 left = min(p->piece_positions, (width->output - 1 - x) / width->stride + 1); left > 0;
-             left -= CPU_DEPTHWISE_BLOCK) {
-            compute_block(p, chunk, chunk->input + piece * g->input_batch_stride, taps, output, step, left);
+        for (i32 left = min(p->piece_positions, (width->output - 1 - x) / width->stride + 1);
+             left > 0; left -= CPU_DEPTHWISE_BLOCK) {
+            compute_block(p, chunk, chunk->input + piece * g->input_batch_stride, taps, output,
+                          step, left);
             taps[AXIS_W].input += CPU_DEPTHWISE_BLOCK;
             output += CPU_DEPTHWISE_BLOCK * step;
         }
@@ -144,7 +147,8 @@ cpu_conv_depthwise(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(outpu
     if (first_block < 0)
         return;
     const conv_geometry *g = &p.geometry;
-    SHARED vec *weights = (SHARED vec *)((SHARED char *)shared_memory + -(size_t)shared_memory % sizeof(vec));
+    SHARED vec *weights =
+        (SHARED vec *)((SHARED char *)shared_memory + -(size_t)shared_memory % sizeof(vec));
     depthwise_chunk chunk = {.weights = weights,
                              .input = OPERAND_AS(element, input),
                              .bias = OPTIONAL_OPERAND_AS(element, bias),

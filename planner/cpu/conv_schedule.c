@@ -8,9 +8,9 @@
 #include <stdio.h>
 
 #define PACK_CHANNELS 16
-#define PACK_COST 5.5              /* of one weight, in the unit of conv_cost.c */
-#define LAUNCH_COST 60000.0        /* likewise */
-#define REPORT_COST 1e9            /* of the work between two reports of progress */
+#define PACK_COST 5.5       /* of one weight, in the unit of conv_cost.c */
+#define LAUNCH_COST 60000.0 /* likewise */
+#define REPORT_COST 1e9     /* of the work between two reports of progress */
 
 int64_t pm_cpu_packed_bytes(const pm_cpu_block *block, const conv_geometry *geometry) {
     int64_t bytes = pm_round_up(geometry->out_channels, pm_cpu_panel_channels(block)) *
@@ -87,7 +87,7 @@ static void write_main_step(pm_step *step, const pm_cpu_tiling *tiling, uint32_t
 }
 
 void pm_cpu_add_tiling(const pm_cpu_tiling *tiling, bool is_prepared, uint32_t cores,
-                          pm_candidates *candidates) {
+                       pm_candidates *candidates) {
     const pm_cpu_block *block = &tiling->block;
     const conv_geometry *geometry = &tiling->parameters.geometry;
     conv_geometry layer = *geometry;

@@ -301,8 +301,10 @@ bool pm_cpu_find_tiling(const conv_geometry *geometry, const pm_cpu_block *block
                   .packs_locally = packs_locally,
                   .parameters.geometry = *geometry},
         .best = tiling,
-        /* Winograd's method sweeps one point's share at a time, so the whole need not stay cached. */
-        .local_limit = block->winograd_products ? pm_cpu_local_bytes(device) : pm_cpu_usable_local_bytes(device),
+        /* Winograd's method sweeps one point's share at a time, so the whole need not stay cached.
+         */
+        .local_limit = block->winograd_products ? pm_cpu_local_bytes(device)
+                                                : pm_cpu_usable_local_bytes(device),
         .cores = device->multiprocessors ? device->multiprocessors : 1,
     };
     tiling->cost = INFINITY;

@@ -189,7 +189,8 @@ portmem_status pm_cpu_plan_conv_transpose(const pm_conv_problem *problem, const 
     for (int i = 0; i < count; i++) {
         if (pm_cpu_find_tiling(&geometry, &blocks[i], true, device, &tiling))
             pm_cpu_add_tiling(&tiling, false, device->multiprocessors, candidates);
-        if ((uint64_t)pm_cpu_packed_bytes(&blocks[i], &geometry) <= request->workspace_limit_bytes &&
+        if ((uint64_t)pm_cpu_packed_bytes(&blocks[i], &geometry) <=
+                request->workspace_limit_bytes &&
             geometry.batch > 0 && pm_cpu_find_tiling(&geometry, &blocks[i], false, device, &tiling))
             pm_cpu_add_tiling(&tiling, false, device->multiprocessors, candidates);
     }

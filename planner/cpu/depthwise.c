@@ -24,23 +24,29 @@ static void divide(cpu_depthwise_parameters *p, int64_t cores) {
     const conv_axis *width = &g->axes[AXIS_W];
     int64_t positions = pm_ceil_div(width->output, width->stride);
     int64_t position_outputs = (int64_t)g->groups * width->stride;
-    p->piece_positions = (i32)pm_min(positions, pm_round_up(pm_max(1, PIECE_OUTPUTS / position_outputs), CPU_DEPTHWISE_BLOCK));
+    p->piece_positions = (i32)pm_min(
+        positions, pm_round_up(pm_max(1, PIECE_OUTPUTS / position_outputs), CPU_DEPTHWISE_BLOCK));
     p->row_pieces = (i32)pm_ceil_div(positions, p->piece_positions);
     p->pieces = g->batch * g->axes[AXIS_D].output * g->axes[AXIS_H].output * p->row_pieces;
     int64_t piece_outputs = pm_saturating_mul(position_outputs, p->piece_positions);
-    p->task_pieces = pm_max(1, pm_min(TASK_OUTPUTS / piece_outputs, pm_ceil_div(p->pieces, cores * TASKS_PER_CORE)));
+    p->task_pieces = pm_max(
+        1, pm_min(TASK_OUTPUTS / piece_outputs, pm_ceil_div(p->pieces, cores * TASKS_PER_CORE)));
     for (int a = 0; a < AXES; a++)
         p->tap_step[a] = g->axes[a].stride / (i32)pm_gcd(g->axes[a].stride, g->axes[a].dilation);
 }
 
-static void weigh(pm_schedule *schedule, const cpu_depthwise_parameters *p, int64_t lanes, int64_t cores) {
+static void weigh(pm_schedule *schedule, const cpu_depthwise_parameters *p, int64_t lanes,
+                  int64_t cores) {
     const conv_geometry *g = &p->geometry;
     const conv_axis *width = &g->axes[AXIS_W];
     double rows = (double)p->pieces / p->row_pieces;
     schedule->multiply_adds = pm_conv_multiply_adds(g);
-    schedule->issued_multiply_adds = schedule->multiply_adds * (double)pm_round_up(g->groups, lanes) / g->groups;
-    schedule->cost = (schedule->issued_multiply_adds / (double)lanes * PRODUCT_COST + rows * width->output * g->groups * OUTPUT_COST +
-                      (double)p->pieces * width->stride * PHASE_COST) / (double)cores;
+    schedule->issued_multiply_adds =
+        schedule->multiply_adds * (double)pm_round_up(g->groups, lanes) / g->groups;
+    schedule->cost = (schedule->issued_multiply_adds / (double)lanes * PRODUCT_COST +
+                      rows * width->output * g->groups * OUTPUT_COST +
+                      (double)p->pieces * width->stride * PHASE_COST) /
+                     (double)cores;
 }
 
 void pm_cpu_plan_depthwise(const pm_conv_problem *problem, const pm_schedule *direct,
@@ -57,7 +63,8 @@ void pm_cpu_plan_depthwise(const pm_conv_problem *problem, const pm_schedule *di
         g->input_channel_stride != 1 || g->output_channel_stride != 1)
         return;
     int64_t vector_bytes = lanes * real_bytes, cores = pm_max(1, device->multiprocessors);
-    p.chunk_vectors = (i32)pm_min(pm_ceil_div(g->groups, lanes), (pm_cpu_usable_local_bytes(device) / vector_bytes - 1) / taps);
+    p.chunk_vectors = (i32)pm_min(pm_ceil_div(g->groups, lanes),
+                                  (pm_cpu_usable_local_bytes(device) / vector_bytes - 1) / taps);
     if (p.chunk_vectors < 1)
         return;
     divide(&p, cores);

@@ -17,7 +17,8 @@ static inline portmem_status pm_cpu_require_device(const portmem_device_info *de
 
 /* CPU drivers report a cache's size as local memory, and some that of a cache that cores share. */
 static inline int64_t pm_cpu_local_bytes(const portmem_device_info *device) {
-    return device->shared_bytes_per_block < PM_MIB(1) ? (int64_t)device->shared_bytes_per_block : (int64_t)PM_MIB(1);
+    return device->shared_bytes_per_block < PM_MIB(1) ? (int64_t)device->shared_bytes_per_block
+                                                      : (int64_t)PM_MIB(1);
 }
 
 /* Part of that cache is left to the output. */

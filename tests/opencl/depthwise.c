@@ -15,7 +15,8 @@ static void check_depthwise(portmem_conv_transpose_desc desc, const char *tile, 
 static void check_random_layers(portmem_dtype type, int64_t least, int64_t most, const char *tile) {
     rng random = {(uint64_t)most};
     for (int64_t i = 0; i < by_scale(3, 40, 200); i++) {
-        portmem_conv_transpose_desc desc = random_layer(&random, random_filter(&random), 1, by_scale(3000, 60000, 60000));
+        portmem_conv_transpose_desc desc =
+            random_member(&random, random_filter(&random), 0, 1, by_scale(3000, 60000, 60000));
         desc.groups = desc.in_channels = desc.out_channels = rng_between(&random, least, most);
         desc.weight_format = i == 1;
         check_depthwise(in_type(desc, type), tile, (uint64_t)i);
@@ -25,8 +26,10 @@ static void check_random_layers(portmem_dtype type, int64_t least, int64_t most,
 Test(depthwise, random_layers_in_chunks_of_channels) {
     pose_as_cpu(16, 32 << 10, 3);
     check_random_layers(PORTMEM_DTYPE_F32, 16, 70, "groups-8x16");
-    check_depthwise(LAYER("1x40x2x2x2", 40, .kernel = 7, .stride = 2, .groups = 40), "groups-8x16", 1);
-    check_depthwise(LAYER("1x24x400", 24, .kernel = 12, .stride = 2, .groups = 24), "groups-8x16", 2);
+    check_depthwise(LAYER("1x40x2x2x2", 40, .kernel = 7, .stride = 2, .groups = 40), "groups-8x16",
+                    1);
+    check_depthwise(LAYER("1x24x400", 24, .kernel = 12, .stride = 2, .groups = 24), "groups-8x16",
+                    2);
 }
 
 Test(depthwise, few_channels_take_a_narrower_vector) {

@@ -52,10 +52,16 @@ static void check_random_layers(portmem_dtype type, int64_t outputs) {
     for (int64_t i = 0; i < by_scale(4, 42, 210); i++) {
         axis_filter width = widths[i % (int64_t)COUNT(widths)];
         width.padding = rng_between(&random, 0, width.kernel - 1);
-        check_winograd(in_type(random_layer(&random, width, outputs, by_scale(40000, 3000000, 6000000)), type), (uint64_t)i);
+        check_winograd(
+            in_type(random_member(&random, width, 0, outputs, by_scale(40000, 3000000, 6000000)),
+                    type),
+            (uint64_t)i);
     }
     /* So many channels come in chunks, where local memory is small. */
-    check_winograd(in_type(LAYER(by_scale(1, 0, 0) ? "1x40x2x9" : "2x150x3x5x53", outputs, .kernel = 5, .stride = 2, .padding = 2), type), 1);
+    check_winograd(in_type(LAYER(by_scale(1, 0, 0) ? "1x40x2x9" : "2x150x3x5x53", outputs,
+                                 .kernel = 5, .stride = 2, .padding = 2),
+                           type),
+                   1);
 }
 
 Test(winograd, random_layers) {

@@ -39,9 +39,8 @@ static bool is_affordable(const portmem_conv_transpose_desc *desc, int64_t most_
            (int64_t)(sizes.output_bytes / sizeof(float)) * MOST_OUTPUTS_PER_WORK <= most_work;
 }
 
-/* With `group_inputs` 0, they are random too. */
-portmem_conv_transpose_desc random_layer(rng *random, axis_filter width, int64_t group_inputs,
-                                                 int64_t group_outputs, int64_t most_work) {
+portmem_conv_transpose_desc random_member(rng *random, axis_filter width, int64_t group_inputs,
+                                          int64_t group_outputs, int64_t most_work) {
     static const int64_t groups[] = {1, 1, 1, 2, 3}, inputs[] = {1, 2, 3, 8, 17, 40};
     static const int64_t widths[] = {6, 20, 70};
     portmem_conv_transpose_desc desc;
@@ -69,7 +68,7 @@ portmem_conv_transpose_desc random_layer(uint64_t family, rng *random, int64_t g
                                          int64_t most_work) {
     static const int64_t outputs[] = {1, 2, 3, 8, 17};
     axis_filter width = random_filter(&(rng){family});
-    return random_layer(random, width, group_inputs, RNG_PICK(random, outputs), most_work);
+    return random_member(random, width, group_inputs, RNG_PICK(random, outputs), most_work);
 }
 
 void check_random_family(uint64_t seed, int64_t members, int64_t most_work) {
