@@ -20,6 +20,8 @@ is_present() {
     groff-base) command -v groff ;;
     abigail-tools) command -v abidiff ;;
     ninja-build) command -v ninja ;;
+    openmpi-bin) command -v mpirun ;;
+    libopenmpi-dev) command -v mpicc ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     ocl-icd-opencl-dev) pkg-config --exists OpenCL ;;
     pocl-opencl-icd) grep -rs pocl /etc/OpenCL/vendors ;;
@@ -129,6 +131,7 @@ need_test_tools() {
     # The tests of the simt kernels read their machine code, and run them under Oclgrind.
     ! has_cuda_toolkit || need_python_packages nvidia-cuda-nvdisasm==13.2.51
     need_packages oclgrind
+    need_packages libopenmpi-dev openmpi-bin
 }
 
 # Everything, with warnings as errors, in $BUILD_DIR.

@@ -4,6 +4,7 @@
 
 /* Long enough for a bus's full speed, and short enough to be still cached when it is unpacked. */
 #define MAX_PIECE_BYTES ((int64_t)PM_MIB(2))
+#define UNSPLIT_BYTES ((int64_t)PM_KIB(256))
 #define PIECE_ALIGNMENT 64
 
 void pm_event_drop(portmem_context *context, pm_event **event) {
@@ -22,8 +23,9 @@ portmem_status pm_event_renew(portmem_queue *queue, pm_event **event) {
 }
 
 int64_t pm_conveyor_staging_bytes(int64_t largest_box_bytes) {
-    return PM_CONVEYOR_PIECES *
-           pm_round_up(pm_min(largest_box_bytes, MAX_PIECE_BYTES), PIECE_ALIGNMENT);
+    int64_t piece = pm_max(pm_ceil_div(largest_box_bytes, PM_CONVEYOR_PIECES),
+                           pm_min(largest_box_bytes, UNSPLIT_BYTES));
+    return PM_CONVEYOR_PIECES * pm_round_up(pm_min(piece, MAX_PIECE_BYTES), PIECE_ALIGNMENT);
 }
 
 portmem_status pm_conveyor_open(portmem_context *context, int64_t largest_box_bytes,
@@ -41,7 +43,11 @@ void pm_conveyor_close(pm_conveyor *conveyor) {
     if (!conveyor->queue)
         return;
     portmem_context *context = conveyor->queue->context;
-    portmem_queue_destroy(conveyor->queue);
+    /* The queue is nobody else's, so it goes even after an error, once waited for again. */
+    if (portmem_queue_destroy(conveyor->queue) != PORTMEM_OK) {
+        portmem_queue_finish(conveyor->queue);
+        pm_queue_release(conveyor->queue);
+    }
     for (int piece = 0; piece < PM_CONVEYOR_PIECES; piece++)
         pm_event_drop(context, &conveyor->copied[piece]);
     portmem_host_free(context, conveyor->staging);

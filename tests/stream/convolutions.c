@@ -1,6 +1,7 @@
 /* Streamed convolutions, against the reference. */
 #include "tests/stream/layers.h"
 #include "tests/stream/promise.h"
+#include "tests/support/gradient_trial.h"
 
 TestSuite(stream_conv, .fini = close_test_context);
 
@@ -99,4 +100,44 @@ Test(stream_conv, an_empty_batch_has_no_chunks) {
     portmem_conv_transpose_desc desc = LAYER("0x3x4x1", 1, .kernel = 1);
     portmem_stream_info info = check_stream(&desc, test_plan_options_within(0), 1, 1);
     cr_assert(info.chunks == 0 && info.device_bytes == 0 && info.upload_bytes == 0);
+}
+
+/* Gives whether it was cut. */
+static bool check_strided_stream(const portmem_conv_transpose_desc *adjoint, rng *random) {
+    gradient_trial t = gradient_trial_create(adjoint, rng_next(random));
+    portmem_plan_options options = test_plan_options_within(0);
+    portmem_stream_plan *plan;
+    assert_ok(portmem_conv_stream_plan(test_context(), &t.conv,
+                                       &PORTMEM_PLAN_OPTIONS(.flags = PORTMEM_PLAN_DESCRIBE_ONLY),
+                                       UINT64_MAX, &plan));
+    uint64_t budget = random_budget(plan, sizes_of(adjoint).output_bytes, random);
+    assert_ok(portmem_conv_stream_plan(test_context(), &t.conv, &options, budget, &plan));
+    strided_trial_upload(&t);
+    promise p = promise_open(plan, budget);
+    portmem_conv_stream_args args =
+        PORTMEM_CONV_STREAM_ARGS(.input = t.output_gradient.bytes, .weight = t.weight.bytes,
+                                 .bias = t.conv_bias.bytes, .output = t.input.bytes,
+                                 .progress = promise_note, .progress_user_data = &p);
+    assert_ok(portmem_conv_stream_run(plan, test_queue(), &args));
+    promise_check(&p);
+    guarded_upload(&t.input);
+    strided_trial_verify(&t, "stream");
+    gradient_trial_destroy(&t);
+    portmem_stream_plan_destroy(plan);
+    return p.info.chunks > 1;
+}
+
+Test(stream_conv, random_strided_convolutions) {
+    rng random = {6};
+    int64_t count = by_scale(2, 100, 1000), cut = 0;
+    for (int64_t n = 0; n < count; n++) {
+        layer_family family = {.group_outputs = rng_between(&random, 1, 5)};
+        if (by_scale(0, 0, 1) && n % 20 == 0)
+            family.width = (uniform_geometry){.kernel = 3, .stride = 2, .padding = 1};
+        portmem_conv_transpose_desc adjoint = random_layer(&family, &random);
+        adjoint.in_channels = adjoint.groups;
+        randomise_layouts(&adjoint, &random);
+        cut += check_strided_stream(&adjoint, &random);
+    }
+    cr_assert_geq(cut, count / 3);
 }
