@@ -20,13 +20,17 @@ typedef struct command {
 extern const command devices_command;
 extern const command run_conv_transpose_command;
 extern const command bench_conv_transpose_command;
+extern const command run_conv_command;
 extern const command run_gemm_command;
+extern const command bench_conv_command;
 extern const command bench_gemm_command;
 extern const command replay_command;
 extern const command occupancy_command;
 extern const command report_conv_transpose_command;
+extern const command report_conv_command;
 extern const command report_gemm_command;
 extern const command tune_conv_transpose_command;
+extern const command tune_conv_command;
 extern const command tune_gemm_command;
 
 #endif

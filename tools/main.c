@@ -7,11 +7,20 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &devices_command,     &run_conv_transpose_command,
-    &run_gemm_command,    &bench_conv_transpose_command,
-    &bench_gemm_command,  &report_conv_transpose_command,
-    &report_gemm_command, &tune_conv_transpose_command,
-    &tune_gemm_command,   &occupancy_command,
+    &devices_command,
+    &run_conv_transpose_command,
+    &run_conv_command,
+    &run_gemm_command,
+    &bench_conv_transpose_command,
+    &bench_conv_command,
+    &bench_gemm_command,
+    &report_conv_transpose_command,
+    &report_conv_command,
+    &report_gemm_command,
+    &tune_conv_transpose_command,
+    &tune_conv_command,
+    &tune_gemm_command,
+    &occupancy_command,
     &replay_command,
 };
 

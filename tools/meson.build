@@ -5,6 +5,7 @@ tool_sources = files(
   'conv/layer.c',
   'conv/operation.c',
   'conv/run.c',
+  'conv/sample.c',
   'devices.c',
   'dtype.c',
   'failure.c',

@@ -52,6 +52,9 @@ static inline uint64_t summary_tensor_bytes(const problem_summary *summary) {
 }
 
 extern const operation conv_transpose_operation;
+extern const operation conv_operation;
+extern const operation input_gradient_operation;
+extern const operation weight_gradient_operation;
 extern const operation gemm_operation;
 
 #endif

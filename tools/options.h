@@ -11,7 +11,7 @@
  */
 #define EACH_OPTION(X)                                                                             \
     X(INPUT, "input", "FILE", "the input, as .npy: (N, Cin, D, H, W), or fewer axes")              \
-    X(WEIGHT, "weight", "FILE", "the weights, as .npy: (Cin, Cout/groups, kD, kH, kW)")            \
+    X(WEIGHT, "weight", "FILE", "the weights, as .npy, in the shape that PyTorch gives them")      \
     X(A, "a", "FILE", "A, as .npy: (M, K), or (batch, M, K)")                                      \
     X(B, "b", "FILE", "B, as .npy: (K, N), or (batch, K, N)")                                      \
     X(C, "c", "FILE", "C, as .npy: (M, N), or (batch, M, N)")                                      \
@@ -22,11 +22,12 @@
     X(KERNEL_SIZE, "kernel-size", "AXES", "one number, or one for each axis: 2, 1x2x2 or 1,2,2")   \
     X(NO_BIAS, "no-bias", NULL, "leave the bias out")                                              \
     X(STRIDE, "stride", "AXES", "one number, or one for each axis (default 1)")                    \
-    X(PADDING, "padding", "AXES", "outputs cut from each side (default 0)")                        \
-    X(PADDING_END, "padding-end", "AXES", "those cut from the far side, where it differs")         \
+    X(PADDING, "padding", "AXES", "on each side, with PyTorch's meaning (default 0)")              \
+    X(PADDING_END, "padding-end", "AXES", "on the far side, where it differs")                     \
     X(OUTPUT_PADDING, "output-padding", "AXES", "outputs added at the far side (default 0)")       \
     X(DILATION, "dilation", "AXES", "the distance between taps (default 1)")                       \
     X(GROUPS, "groups", "N", "groups of channels (default 1)")                                     \
+    X(GRADIENT, "gradient", "G", "a gradient instead: input, or weights (with the bias)")          \
     X(M, "m", "M", "rows of A and of the product")                                                 \
     X(N, "n", "N", "columns of B and of the product")                                              \
     X(K, "k", "K", "columns of A and rows of B")                                                   \

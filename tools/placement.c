@@ -150,7 +150,11 @@ exit_status job_load_random(job *j) {
 }
 
 exit_status job_sample(const job *j, int64_t index, double expected, sample_check *check) {
-    const job_tensor *t = &j->tensors[j->tensor_count - 1];
+    return job_sample_tensor(j, &j->tensors[j->tensor_count - 1], index, expected, check);
+}
+
+exit_status job_sample_tensor(const job *j, const job_tensor *t, int64_t index, double expected,
+                              sample_check *check) {
     uint64_t size = (uint64_t)dtype_bytes(j->type), offset = (uint64_t)index * size;
     double stored;
     if (j->stream)

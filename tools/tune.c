@@ -253,7 +253,13 @@ static exit_status tune(const operation *op, const options *given, json_t *resul
 }
 
 static exit_status tune_conv_transpose(const options *given, json_t *result) {
-    return tune(&conv_transpose_operation, given, result);
+    const operation *op;
+    TRY(layer_choose_operation(given, &op));
+    return tune(op, given, result);
+}
+
+static exit_status tune_conv(const options *given, json_t *result) {
+    return tune(&conv_operation, given, result);
 }
 
 static exit_status tune_gemm(const options *given, json_t *result) {
@@ -270,8 +276,19 @@ const command tune_conv_transpose_command = {
     .summary = "Check and time a layer's candidates, and record the fastest for later plans",
     .example = "tune conv-transpose --input-shape 1x64x12x16x32 --out-channels 64 \\\n"
                "      --kernel-size 3 --stride 2 --padding 1 --output-padding 1",
-    .accepted = (const option_id[]){LAYER_SHAPE_OPTIONS, LAYER_GEOMETRY_OPTIONS, TUNE_OPTIONS},
+    .accepted = (const option_id[]){LAYER_SHAPE_OPTIONS, LAYER_GEOMETRY_OPTIONS, OPTION_GRADIENT,
+                                    TUNE_OPTIONS},
     .run = tune_conv_transpose,
+};
+
+const command tune_conv_command = {
+    .verb = "tune",
+    .subject = "conv",
+    .summary = "Check and time a strided convolution's candidates, and record the fastest",
+    .example = "tune conv --input-shape 1x32x48x64x128 --out-channels 64 \\\n"
+               "      --kernel-size 3 --stride 2 --padding 1",
+    .accepted = (const option_id[]){LAYER_SHAPE_OPTIONS, CONV_GEOMETRY_OPTIONS, TUNE_OPTIONS},
+    .run = tune_conv,
 };
 
 const command tune_gemm_command = {

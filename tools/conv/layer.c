@@ -4,6 +4,33 @@
 
 #include <string.h>
 
+portmem_conv_desc layer_conv_desc(const layer *l) {
+    const portmem_conv_transpose_desc *from = &l->desc;
+    portmem_conv_desc conv =
+        PORTMEM_CONV_DESC(.spatial_rank = from->spatial_rank, .batch = from->batch,
+                          .in_channels = from->in_channels, .out_channels = from->out_channels,
+                          .groups = from->groups, .activation = from->activation);
+    conv.input_layout = conv.output_layout = from->input_layout;
+    conv.input_type = conv.weight_type = conv.bias_type = conv.output_type = from->input_type;
+    for (int i = 0; i < from->spatial_rank; i++) {
+        conv.input_size[i] = from->input_size[i];
+        conv.kernel_size[i] = from->kernel_size[i];
+        conv.stride[i] = from->stride[i];
+        conv.dilation[i] = from->dilation[i];
+        conv.padding_begin[i] = from->padding_begin[i];
+        conv.padding_end[i] = from->padding_end[i];
+        conv.output_size[i] = l->sizes.output_size[i];
+    }
+    return conv;
+}
+
+portmem_status layer_measure(layer *l) {
+    if (!l->is_strided)
+        return portmem_conv_transpose_get_sizes(&l->desc, &l->sizes);
+    portmem_conv_desc conv = layer_conv_desc(l);
+    return portmem_conv_get_sizes(&conv, &l->sizes);
+}
+
 /* One number stands for every axis. */
 static exit_status read_axes(const options *given, option_id id, int64_t least, int rank,
                              int64_t *values) {
@@ -39,15 +66,17 @@ exit_status layer_read_geometry(const options *given, layer *l) {
     desc->weight_type = desc->bias_type = desc->output_type = desc->input_type;
 
     l->sizes = PORTMEM_CONV_TRANSPOSE_SIZES();
-    portmem_status status = portmem_conv_transpose_get_sizes(desc, &l->sizes);
+    portmem_status status = layer_measure(l);
     if (status == PORTMEM_ERROR_UNSUPPORTED)
         return BAD_INPUT("cannot compute in %s: %s; --dtype f32 converts",
                          dtype_names[desc->input_type], portmem_last_error());
     return from_library(status);
 }
 
-exit_status layer_read(const options *given, layer *l) {
-    *l = (layer){.desc = PORTMEM_CONV_TRANSPOSE_DESC(), .has_bias = !given->text[OPTION_NO_BIAS]};
+exit_status layer_read(const options *given, bool is_strided, layer *l) {
+    *l = (layer){.desc = PORTMEM_CONV_TRANSPOSE_DESC(),
+                 .has_bias = !given->text[OPTION_NO_BIAS],
+                 .is_strided = is_strided};
     portmem_conv_transpose_desc *desc = &l->desc;
     TRY(option_require(given, OPTION_INPUT_SHAPE));
     TRY(option_require(given, OPTION_OUT_CHANNELS));

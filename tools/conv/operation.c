@@ -4,9 +4,34 @@
 #include "tools/placement.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static exit_status read_layer(const options *given, problem *p) {
-    return layer_read(given, &p->layer);
+    return layer_read(given, false, &p->layer);
+}
+
+static exit_status read_strided(const options *given, problem *p) {
+    return layer_read(given, true, &p->layer);
+}
+
+static exit_status read_for_gradients(const options *given, problem *p) {
+    TRY(read_layer(given, p));
+    if (p->layer.desc.activation != PORTMEM_ACTIVATION_NONE)
+        return BAD_INPUT("--gradient is that of a layer without --activation");
+    return EXIT_OK;
+}
+
+/* The strided convolution that undoes the layer's shape. */
+static exit_status read_input_gradient(const options *given, problem *p) {
+    TRY(read_for_gradients(given, p));
+    layer forward = p->layer, *l = &p->layer;
+    l->is_strided = true;
+    l->has_bias = false;
+    l->desc.in_channels = forward.desc.out_channels;
+    l->desc.out_channels = forward.desc.in_channels;
+    memcpy(l->desc.input_size, forward.sizes.output_size, sizeof l->desc.input_size);
+    memcpy(l->sizes.output_size, forward.desc.input_size, sizeof l->sizes.output_size);
+    return from_library(layer_measure(l));
 }
 
 static const char *axes_text(const int64_t *values, int rank, char text[CELL_BYTES]) {
@@ -15,7 +40,7 @@ static const char *axes_text(const int64_t *values, int rank, char text[CELL_BYT
     return text;
 }
 
-static problem_summary summarize(const problem *p) {
+static problem_summary summarize_as(const char *name, const problem *p) {
     const portmem_conv_transpose_desc *desc = &p->layer.desc;
     const portmem_conv_transpose_sizes *sizes = &p->layer.sizes;
     problem_summary s = {
@@ -31,22 +56,38 @@ static problem_summary summarize(const problem *p) {
     s.tensors[s.tensor_count++] = (tensor){"output", sizes->output_bytes};
 #define AXES(values) axes_text(values, desc->spatial_rank, (char[CELL_BYTES]){0})
     format_into(s.text,
-                "conv-transpose, %s, %" PRId64 "x%" PRId64 "x%s to %" PRId64 "x%" PRId64
+                "%s, %s, %" PRId64 "x%" PRId64 "x%s to %" PRId64 "x%" PRId64
                 "x%s, kernel %s, stride %s",
-                dtype_names[s.type], desc->batch, desc->in_channels, AXES(desc->input_size),
+                name, dtype_names[s.type], desc->batch, desc->in_channels, AXES(desc->input_size),
                 desc->batch, desc->out_channels, AXES(sizes->output_size), AXES(desc->kernel_size),
                 AXES(desc->stride));
 #undef AXES
     return s;
 }
 
+static problem_summary summarize(const problem *p) {
+    return summarize_as(p->layer.is_strided ? "conv" : "conv-transpose", p);
+}
+
+static problem_summary summarize_gradients(const problem *p) {
+    const portmem_conv_transpose_sizes *sizes = &p->layer.sizes;
+    problem_summary s = summarize_as("weights' gradient", p);
+    s.tensors[1] = (tensor){"output_gradient", sizes->output_bytes};
+    s.tensors[2] = (tensor){"bias_gradient", sizes->bias_bytes};
+    s.tensors[s.tensor_count - 1] = (tensor){"weight_gradient", sizes->weight_bytes};
+    return s;
+}
+
 static portmem_status set_batch(problem *p, int64_t batch) {
     p->layer.desc.batch = batch;
-    return portmem_conv_transpose_get_sizes(&p->layer.desc, &p->layer.sizes);
+    return layer_measure(&p->layer);
 }
 
 static portmem_status plan(const problem *p, portmem_context *context,
                            const portmem_plan_options *plan_options, portmem_plan **made) {
+    portmem_conv_desc conv = layer_conv_desc(&p->layer);
+    if (p->layer.is_strided)
+        return portmem_conv_plan(context, &conv, plan_options, made);
     return portmem_conv_transpose_plan(context, &p->layer.desc, plan_options, made);
 }
 
@@ -58,12 +99,17 @@ static portmem_status enqueue(const job *j, progress *line) {
                                     .output = job_find(j, "output")->operand,
                                     .progress = line ? progress_show : NULL,
                                     .progress_user_data = line);
+    if (j->problem->layer.is_strided)
+        return portmem_conv_run(j->plan, j->queue, &args);
     return portmem_conv_transpose_run(j->plan, j->queue, &args);
 }
 
 static portmem_status plan_stream(const problem *p, portmem_context *context,
                                   const portmem_plan_options *plan_options, uint64_t budget_bytes,
                                   portmem_stream_plan **made) {
+    portmem_conv_desc conv = layer_conv_desc(&p->layer);
+    if (p->layer.is_strided)
+        return portmem_conv_stream_plan(context, &conv, plan_options, budget_bytes, made);
     return portmem_conv_transpose_stream_plan(context, &p->layer.desc, plan_options, budget_bytes,
                                               made);
 }
@@ -76,9 +122,54 @@ static portmem_status stream(const job *j, progress *line) {
                                  .output = job_find(j, "output")->host,
                                  .progress = line ? progress_show : NULL,
                                  .progress_user_data = line);
+    if (j->problem->layer.is_strided)
+        return portmem_conv_stream_run(j->stream, j->queue, &args);
     return portmem_conv_transpose_stream_run(j->stream, j->queue, &args);
+}
+
+static portmem_status plan_gradients(const problem *p, portmem_context *context,
+                                     const portmem_plan_options *plan_options,
+                                     portmem_plan **made) {
+    return portmem_conv_transpose_gradients_plan(context, &p->layer.desc, plan_options, made);
+}
+
+static portmem_status enqueue_gradients(const job *j, progress *line) {
+    portmem_conv_transpose_gradients_args args =
+        PORTMEM_CONV_TRANSPOSE_GRADIENTS_ARGS(.input = job_find(j, "input")->operand,
+                                              .output_gradient =
+                                                  job_find(j, "output_gradient")->operand,
+                                              .weight_gradient =
+                                                  job_find(j, "weight_gradient")->operand,
+                                              .bias_gradient =
+                                                  job_find(j, "bias_gradient")->operand,
+                                              .progress = line ? progress_show : NULL,
+                                              .progress_user_data = line);
+    return portmem_conv_transpose_gradients_run(j->plan, j->queue, &args);
 }
 
 const operation conv_transpose_operation = {
     read_layer, summarize, set_batch, plan, enqueue, layer_sample, plan_stream, stream,
 };
+
+const operation conv_operation = {
+    read_strided, summarize, set_batch, plan, enqueue, layer_sample, plan_stream, stream,
+};
+
+const operation input_gradient_operation = {
+    read_input_gradient, summarize, set_batch, plan, enqueue, layer_sample, plan_stream, stream,
+};
+
+const operation weight_gradient_operation = {
+    read_for_gradients, summarize_gradients,    set_batch, plan_gradients,
+    enqueue_gradients,  layer_sample_gradients, NULL,      NULL,
+};
+
+exit_status layer_choose_operation(const options *given, const operation **op) {
+    static const char *const gradients[] = {"input", "weights", NULL};
+    int32_t choice = 0;
+    TRY(option_choice(given, OPTION_GRADIENT, gradients, &choice));
+    *op = choice ? &weight_gradient_operation : &input_gradient_operation;
+    if (!given->text[OPTION_GRADIENT])
+        *op = &conv_transpose_operation;
+    return EXIT_OK;
+}

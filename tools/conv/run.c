@@ -1,4 +1,4 @@
-/* portmem run conv-transpose */
+/* portmem run conv-transpose and conv */
 #include "tools/run.h"
 
 #include "tools/dtype.h"
@@ -24,31 +24,36 @@ static exit_status open_arrays(const options *given, run_setup *setup, arrays *r
     return EXIT_OK;
 }
 
-static exit_status read_layer(const options *given, const arrays *r, layer *l) {
+static exit_status read_layer(const options *given, const arrays *r, bool is_strided, layer *l) {
+    const char *form = is_strided ? "Cout, Cin/groups" : "Cin, Cout/groups";
     const array *weight = &r->weight;
     int rank = weight->rank - 2;
     if (rank < 1 || rank > PORTMEM_MAX_SPATIAL_RANK)
-        return BAD_INPUT("the weight has shape %s, but needs (Cin, Cout/groups) and 1 to 3 sizes",
-                         SHAPE_TEXT(weight));
+        return BAD_INPUT("the weight has shape %s, but needs (%s) and 1 to 3 sizes",
+                         SHAPE_TEXT(weight), form);
     if (r->input.rank != weight->rank && r->input.rank != weight->rank - 1)
         return BAD_INPUT("the input has shape %s, but a weight of shape %s needs an input of %d "
                          "axes, or %d without a batch",
                          SHAPE_TEXT(&r->input), SHAPE_TEXT(weight), rank + 2, rank + 1);
     array input = r->input.rank < weight->rank ? array_with_leading_axis(r->input) : r->input;
-    if (input.shape[1] != weight->shape[0])
-        return BAD_INPUT("the input %s has %" PRId64 " channels, but the weight %s is for %" PRId64
-                         "; its shape is (Cin, Cout/groups, kernel sizes)",
-                         SHAPE_TEXT(&r->input), input.shape[1], SHAPE_TEXT(weight),
-                         weight->shape[0]);
-    int64_t groups = 1, out_channels;
+    int64_t groups = 1, grouped;
     TRY(option_integer(given, OPTION_GROUPS, 1, &groups));
-    if (__builtin_mul_overflow(weight->shape[1], groups, &out_channels))
-        return BAD_INPUT("--groups is %" PRId64 ", and the output's channels overflow", groups);
+    if (__builtin_mul_overflow(weight->shape[1], groups, &grouped))
+        return BAD_INPUT("--groups is %" PRId64 ", and the %s's channels overflow", groups,
+                         is_strided ? "input" : "output");
+    int64_t in_channels = is_strided ? grouped : weight->shape[0];
+    int64_t out_channels = is_strided ? weight->shape[0] : grouped;
+    if (input.shape[1] != in_channels)
+        return BAD_INPUT("the input %s has %" PRId64 " channels, but the weight %s is for %" PRId64
+                         "; its shape is (%s, kernel sizes)",
+                         SHAPE_TEXT(&r->input), input.shape[1], SHAPE_TEXT(weight), in_channels,
+                         form);
     *l = (layer){
         .desc = PORTMEM_CONV_TRANSPOSE_DESC(.spatial_rank = rank, .batch = input.shape[0],
                                             .in_channels = input.shape[1],
                                             .out_channels = out_channels, .input_type = input.type),
         .has_bias = r->bias.data != NULL,
+        .is_strided = is_strided,
     };
     for (int i = 0; i < rank; i++) {
         l->desc.input_size[i] = input.shape[2 + i];
@@ -71,11 +76,11 @@ static array output_like(const array *input, const layer *l) {
     return output;
 }
 
-static exit_status read_files(const options *given, run_setup *setup) {
+static exit_status read_files(const options *given, bool is_strided, run_setup *setup) {
     arrays r;
     layer *l = &setup->problem.layer;
     TRY(open_arrays(given, setup, &r));
-    TRY(read_layer(given, &r, l));
+    TRY(read_layer(given, &r, is_strided, l));
     int moved = l->desc.input_layout == PORTMEM_LAYOUT_CHANNELS_LAST ? l->desc.spatial_rank : 0;
     run_load(setup, "input", array_with_axis_last(r.input, r.input.rank - moved - 1));
     run_load(setup, "weight", r.weight);
@@ -86,8 +91,20 @@ static exit_status read_files(const options *given, run_setup *setup) {
     return EXIT_OK;
 }
 
+static exit_status read_transposed(const options *given, run_setup *setup) {
+    return read_files(given, false, setup);
+}
+
+static exit_status read_strided(const options *given, run_setup *setup) {
+    return read_files(given, true, setup);
+}
+
+static exit_status run_conv(const options *given, json_t *result) {
+    return run_operation(&conv_operation, read_strided, given, result);
+}
+
 static exit_status run(const options *given, json_t *result) {
-    return run_operation(&conv_transpose_operation, read_files, given, result);
+    return run_operation(&conv_transpose_operation, read_transposed, given, result);
 }
 
 const command run_conv_transpose_command = {
@@ -98,4 +115,14 @@ const command run_conv_transpose_command = {
     .accepted = (const option_id[]){OPTION_INPUT, OPTION_WEIGHT, OPTION_BIAS, OPTION_OUTPUT,
                                     LAYER_GEOMETRY_OPTIONS, JOB_OPTIONS, OPTION_END},
     .run = run,
+};
+
+const command run_conv_command = {
+    .verb = "run",
+    .subject = "conv",
+    .summary = "Compute a strided convolution of .npy files",
+    .example = "run conv --input x.npy --weight w.npy --stride 2 --padding 1 --output y.npy",
+    .accepted = (const option_id[]){OPTION_INPUT, OPTION_WEIGHT, OPTION_BIAS, OPTION_OUTPUT,
+                                    CONV_GEOMETRY_OPTIONS, JOB_OPTIONS, OPTION_END},
+    .run = run_conv,
 };

@@ -60,7 +60,13 @@ static exit_status report_on(const operation *op, const options *given, json_t *
 }
 
 static exit_status report_conv_transpose(const options *given, json_t *result) {
-    return report_on(&conv_transpose_operation, given, result);
+    const operation *op;
+    TRY(layer_choose_operation(given, &op));
+    return report_on(op, given, result);
+}
+
+static exit_status report_conv(const options *given, json_t *result) {
+    return report_on(&conv_operation, given, result);
 }
 
 static exit_status report_gemm(const options *given, json_t *result) {
@@ -75,8 +81,19 @@ const command report_conv_transpose_command = {
     .summary = "Say whether a layer fits a device, present or not, and how it would run",
     .example = "report conv-transpose --device gtx1080ti --input-shape 1x128x8x270x480 \\\n"
                "      --out-channels 64 --kernel-size 5 --stride 2 --padding 2 --output-padding 1",
-    .accepted = (const option_id[]){LAYER_SHAPE_OPTIONS, LAYER_GEOMETRY_OPTIONS, REPORT_OPTIONS},
+    .accepted = (const option_id[]){LAYER_SHAPE_OPTIONS, LAYER_GEOMETRY_OPTIONS, OPTION_GRADIENT,
+                                    REPORT_OPTIONS},
     .run = report_conv_transpose,
+};
+
+const command report_conv_command = {
+    .verb = "report",
+    .subject = "conv",
+    .summary = "Say whether a strided convolution fits a device, and how it would run",
+    .example = "report conv --device h100 --input-shape 1x32x48x64x128 --out-channels 64 \\\n"
+               "      --kernel-size 3 --stride 2 --padding 1",
+    .accepted = (const option_id[]){LAYER_SHAPE_OPTIONS, CONV_GEOMETRY_OPTIONS, REPORT_OPTIONS},
+    .run = report_conv,
 };
 
 const command report_gemm_command = {

@@ -1,0 +1,156 @@
+/* Computes a few results of a benchmark again, in double precision. */
+#include "tools/dtype.h"
+#include "tools/placement.h"
+
+#include <math.h>
+
+#define CHECKED_OUTPUTS 256
+#define LEAST_CHECKED_WEIGHTS 4
+#define MOST_CHECKED_TERMS 10000000 /* beyond those few */
+#define SEED_SAMPLES (MAX_TENSORS + 1)
+
+enum {
+    INPUT,
+    WEIGHT,
+    OUTPUT_GRADIENT = WEIGHT,
+    BIAS
+};
+
+typedef struct place {
+    int64_t sample;
+    int64_t channel;
+    int64_t at[PORTMEM_MAX_SPATIAL_RANK];
+} place;
+
+static int64_t index_of(const layer *l, const place *p, int64_t channels, const int64_t *sizes) {
+    bool is_last = l->desc.input_layout == PORTMEM_LAYOUT_CHANNELS_LAST;
+    int64_t index = is_last ? p->sample : p->sample * channels + p->channel;
+    for (int i = 0; i < l->desc.spatial_rank; i++)
+        index = index * sizes[i] + p->at[i];
+    return is_last ? index * channels + p->channel : index;
+}
+
+static int64_t volume_of(const layer *l, const int64_t *sizes) {
+    int64_t volume = 1;
+    for (int i = 0; i < l->desc.spatial_rank; i++)
+        volume *= sizes[i];
+    return volume;
+}
+
+/* Follows a tap, numbered within its filter, from the coarse grid to the fine one, whose sizes are
+ * given. False if it meets the padding. */
+static bool step_to_fine(const portmem_conv_transpose_desc *desc, const int64_t *sizes,
+                         const place *coarse, int64_t tap, place *fine) {
+    for (int i = desc->spatial_rank - 1; i >= 0; tap /= desc->kernel_size[i--]) {
+        fine->at[i] = coarse->at[i] * desc->stride[i] +
+                      tap % desc->kernel_size[i] * desc->dilation[i] - desc->padding_begin[i];
+        if (fine->at[i] < 0 || fine->at[i] >= sizes[i])
+            return false;
+    }
+    return true;
+}
+
+/* The input that a tap brings to an output. False if there is none. */
+static bool find_source(const layer *l, const place *output, int64_t tap, place *source) {
+    const portmem_conv_transpose_desc *desc = &l->desc;
+    if (l->is_strided)
+        return step_to_fine(desc, desc->input_size, output, tap, source);
+    for (int i = desc->spatial_rank - 1; i >= 0; tap /= desc->kernel_size[i--]) {
+        int64_t reach =
+            output->at[i] + desc->padding_begin[i] - tap % desc->kernel_size[i] * desc->dilation[i];
+        source->at[i] = reach / desc->stride[i];
+        if (reach < 0 || reach % desc->stride[i] != 0 || source->at[i] >= desc->input_size[i])
+            return false;
+    }
+    return true;
+}
+
+static double expected_output(const layer *l, const place *output) {
+    const portmem_conv_transpose_desc *desc = &l->desc;
+    portmem_dtype type = desc->input_type;
+    int64_t ins = desc->in_channels / desc->groups, outs = desc->out_channels / desc->groups;
+    int64_t taps = volume_of(l, desc->kernel_size), first_channel = output->channel / outs * ins;
+    double sum = l->has_bias ? random_element(job_random_input(type, BIAS), output->channel) : 0;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        place source = {.sample = output->sample};
+        if (!find_source(l, output, tap, &source))
+            continue;
+        for (source.channel = first_channel; source.channel < first_channel + ins;
+             source.channel++) {
+            int64_t filter = l->is_strided ? output->channel * ins + source.channel % ins
+                                           : source.channel * outs + output->channel % outs;
+            sum += random_element(job_random_input(type, INPUT),
+                                  index_of(l, &source, desc->in_channels, desc->input_size)) *
+                   random_element(job_random_input(type, WEIGHT), filter * taps + tap);
+        }
+    }
+    return desc->activation == PORTMEM_ACTIVATION_RELU ? fmax(sum, 0) : sum;
+}
+
+exit_status layer_sample(const job *j, sample_check *check) {
+    const layer *l = &j->problem->layer;
+    uint64_t draws = 0;
+#define DRAW(limit) (int64_t)(random_bits(SEED_SAMPLES, draws++) % (uint64_t)(limit))
+    for (int n = 0; n < CHECKED_OUTPUTS && l->desc.batch > 0; n++) {
+        place output = {.sample = DRAW(l->desc.batch)};
+        output.channel = DRAW(l->desc.out_channels);
+        for (int i = 0; i < l->desc.spatial_rank; i++)
+            output.at[i] = DRAW(l->sizes.output_size[i]);
+        TRY(job_sample(j, index_of(l, &output, l->desc.out_channels, l->sizes.output_size),
+                       expected_output(l, &output), check));
+    }
+#undef DRAW
+    return EXIT_OK;
+}
+
+static double expected_weight_gradient(const layer *l, int64_t index) {
+    const portmem_conv_transpose_desc *desc = &l->desc;
+    int64_t ins = desc->in_channels / desc->groups, outs = desc->out_channels / desc->groups;
+    int64_t taps = volume_of(l, desc->kernel_size), filter = index / taps;
+    int64_t positions = desc->batch * volume_of(l, desc->input_size);
+    place input = {.channel = filter / outs};
+    place output = {.channel = input.channel / ins * outs + filter % outs};
+    double sum = 0;
+    for (int64_t position = 0; position < positions; position++) {
+        input.sample = position;
+        for (int i = desc->spatial_rank - 1; i >= 0; input.sample /= desc->input_size[i--])
+            input.at[i] = input.sample % desc->input_size[i];
+        output.sample = input.sample;
+        if (step_to_fine(desc, l->sizes.output_size, &input, index % taps, &output))
+            sum += random_element(job_random_input(desc->input_type, INPUT),
+                                  index_of(l, &input, desc->in_channels, desc->input_size)) *
+                   random_element(job_random_input(desc->input_type, OUTPUT_GRADIENT),
+                                  index_of(l, &output, desc->out_channels, l->sizes.output_size));
+    }
+    return sum;
+}
+
+static double expected_bias_gradient(const layer *l, int64_t channel) {
+    const portmem_conv_transpose_desc *desc = &l->desc;
+    int64_t volume = volume_of(l, l->sizes.output_size);
+    int64_t step = desc->output_layout == PORTMEM_LAYOUT_CHANNELS_LAST ? desc->out_channels : 1;
+    double sum = 0;
+    for (place first = {.channel = channel}; first.sample < desc->batch; first.sample++) {
+        int64_t start = index_of(l, &first, desc->out_channels, l->sizes.output_size);
+        for (int64_t i = 0; i < volume; i++)
+            sum += random_element(job_random_input(desc->input_type, OUTPUT_GRADIENT),
+                                  start + i * step);
+    }
+    return sum;
+}
+
+/* Each is a sum over all positions, so a large layer has few checked. */
+exit_status layer_sample_gradients(const job *j, sample_check *check) {
+    const layer *l = &j->problem->layer;
+    const portmem_conv_transpose_desc *desc = &l->desc;
+    uint64_t weights = l->sizes.weight_bytes / (uint64_t)dtype_bytes(desc->input_type);
+    int64_t affordable = MOST_CHECKED_TERMS / (1 + desc->batch * volume_of(l, desc->input_size));
+    for (int n = 0; n < CHECKED_OUTPUTS && (n < LEAST_CHECKED_WEIGHTS || n < affordable); n++) {
+        int64_t index = (int64_t)(random_bits(SEED_SAMPLES, (uint64_t)n) % weights);
+        TRY(job_sample(j, index, expected_weight_gradient(l, index), check));
+    }
+    int64_t channel = desc->out_channels - 1;
+    return l->has_bias ? job_sample_tensor(j, job_find(j, "bias_gradient"), channel,
+                                           expected_bias_gradient(l, channel), check)
+                       : EXIT_OK;
+}
