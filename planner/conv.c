@@ -1,6 +1,7 @@
 #include "planner/conv.h"
 
 #include "planner/cpu/correlation.h"
+#include "planner/simt/conv.h"
 
 conv_geometry pm_conv_adjoint(const conv_geometry *geometry) {
     conv_geometry adjoint = *geometry;
@@ -36,6 +37,9 @@ portmem_status pm_plan_conv(const pm_conv_problem *problem, const pm_request *re
     switch (engine) {
     case PORTMEM_ENGINE_CPU:
         PM_TRY(pm_cpu_plan_conv(problem, request, candidates));
+        break;
+    case PORTMEM_ENGINE_SIMT:
+        pm_simt_plan_conv(problem, request, candidates);
         break;
     default:
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no convolution",

@@ -1,6 +1,7 @@
 #include "planner/conv_gradients.h"
 
 #include "planner/cpu/correlation.h"
+#include "planner/simt/conv_gradients.h"
 
 portmem_status pm_plan_conv_gradients(const pm_conv_problem *problem, const pm_request *request,
                                       pm_candidates *candidates) {
@@ -9,6 +10,9 @@ portmem_status pm_plan_conv_gradients(const pm_conv_problem *problem, const pm_r
     switch (engine) {
     case PORTMEM_ENGINE_CPU:
         PM_TRY(pm_cpu_plan_conv_gradients(problem, request, candidates));
+        break;
+    case PORTMEM_ENGINE_SIMT:
+        pm_simt_plan_conv_gradients(problem, request, candidates);
         break;
     default:
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no gradients",
