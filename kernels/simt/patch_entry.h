@@ -70,9 +70,14 @@ INLINE u32 join_fields(const patch_axis *axis, u32 lower, u32 upper) {
 
 INLINE patch_entry find_position(const simt_patches *p, index_t number, bool exists) {
     patch_entry entry;
-    entry.image = entry.dense = entry.key[0] = 0;
+    entry.image = entry.dense = 0;
+    UNROLL
+    for (int i = 0; i < KEY_WORDS; i++)
+        entry.key[i] = 0;
     UNROLL
     for (int a = AXES - 1; a >= 0; a--) {
+        if (a < AXIS_W && a < p->first_axis)
+            continue;
         const patch_axis *axis = &p->axes[a];
         i32 at = take_wide_digit(&number, axis->positions);
         i32 origin = at * axis->stride - axis->padding;
@@ -116,11 +121,15 @@ INLINE patch_entry find_term(const simt_patches *p, index_t number, bool exists)
     return entry;
 }
 
-/* Both count from the block's first. */
-INLINE patch_entry find_row(const simt_patches *p, const patch_share *share, int row) {
+/* Both count from the block's first. A row brings the group's offset in the image, so that an
+ * address is a 32-bit sum on a base that all threads share. */
+INLINE patch_entry find_row(const simt_patches *p, const patch_share *share, i32 group, int row) {
     index_t number = share->first_row + row;
     bool exists = number < (index_t)p->rows;
-    return SUMS_POSITIONS ? find_term(p, number, exists) : find_position(p, number, exists);
+    patch_entry entry =
+        SUMS_POSITIONS ? find_term(p, number, exists) : find_position(p, number, exists);
+    entry.image += (offset_t)group * (offset_t)p->image_group_stride;
+    return entry;
 }
 
 INLINE patch_entry find_step(const simt_patches *p, const patch_share *share, index_t step) {
@@ -155,9 +164,19 @@ INLINE void fetch_factor(fetched *to, GLOBAL const element *factor, offset_t col
               as_quad);
 }
 
+INLINE offset_t find_column(const patch_columns *columns, i32 group, i32 column) {
+    return (offset_t)columns->first + (offset_t)group * (offset_t)columns->group_stride +
+           (offset_t)column * (offset_t)columns->stride;
+}
+
 /* Columns past the last repeat the first, and their sums are dropped. */
-INLINE offset_t find_factor_column(const simt_patches *p, i32 column) {
-    return (offset_t)(column < p->columns ? column : 0) * (offset_t)p->factor.stride;
+INLINE offset_t find_factor_column(const simt_patches *p, i32 group, i32 column) {
+    return find_column(&p->factor, group, column < p->columns ? column : 0);
+}
+
+INLINE offset_t find_output_column(const simt_patches *p, i32 group, i32 slice, i32 column) {
+    return find_column(&p->output, group, column) +
+           (offset_t)slice * (offset_t)p->output_slice_stride;
 }
 
 /* A table in shared memory keeps each word of its `count` entries in a line of its own. */
@@ -188,13 +207,5 @@ INLINE patch_entry read_entry(SHARED const u32 *table, int count, int index) {
 }
 
 #define PATCH_OPERANDS OPERAND(image), OPERAND(factor), OPERAND(bias), OPERAND(output)
-
-/* For a kernel with PATCH_OPERANDS: where a group's part of each starts. */
-#define GROUP_IMAGE(p, group) (OPERAND_AS(const element, image) + (group) * (p)->image_group_stride)
-#define GROUP_FACTOR(p, group)                                                                     \
-    (OPERAND_AS(const element, factor) + (p)->factor.first + (group) * (p)->factor.group_stride)
-#define GROUP_OUTPUT(p, group, slice)                                                              \
-    (OPERAND_AS(result_t, output) + (group) * (p)->output.group_stride +                           \
-     (slice) * (p)->output_slice_stride)
 
 #endif

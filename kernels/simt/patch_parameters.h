@@ -60,6 +60,7 @@ typedef struct simt_patches {
     simt_divisor slices;
     i32 columns; /* of one group */
     i32 groups;
+    i32 first_axis; /* those before it have one position, one tap and no padding */
     u32 key_guards;
     i32 part_chunks;      /* the tiled kernel adds its sums to the output after this many chunks */
     i32 is_final;         /* 0 for the partial sums of slices */

@@ -9,26 +9,26 @@
 #define QUAD_ROWS (4 / QUAD_COLUMNS)
 
 typedef struct patch_outputs {
-    GLOBAL result_t *at; /* the group's, in the slice */
+    GLOBAL result_t *at;
     GLOBAL const element *bias;
     i32 group;
+    i32 slice;
     offset_t row_offsets[ROWS];
     i32 columns[COLUMNS];
 } patch_outputs;
 
 /* Adds what the outputs hold to the sums, or else writes the sums. */
-INLINE void move_sums(const simt_patches *p, register_block *block, const patch_outputs *outputs,
-                      bool adds, bool has_quads) {
+INLINE void move_sums(register_block *block, const patch_outputs *outputs,
+                      const offset_t *column_offsets, bool adds, bool has_quads) {
     UNROLL
     for (int i = 0; i < ROWS * COLUMNS; i++) {
         int row = i / COLUMNS, column = i % COLUMNS, step = QUAD_COLUMNS == 4 ? 1 : COLUMNS;
         if (has_quads && (row % QUAD_ROWS != 0 || column % QUAD_COLUMNS != 0))
             continue;
-        if (outputs->row_offsets[row] == NOWHERE || outputs->columns[column] >= p->columns)
+        if (outputs->row_offsets[row] == NOWHERE || column_offsets[column] == NOWHERE)
             continue;
         GLOBAL result_t *at =
-            outputs->at + (offset_t)(outputs->row_offsets[row] +
-                                     outputs->columns[column] * (offset_t)p->output.stride);
+            outputs->at + (offset_t)(outputs->row_offsets[row] + column_offsets[column]);
         real *sums = block->sums + SUM_INDEX(0, row, column), values[4];
         if (!has_quads && adds) {
             *sums += FROM_RESULT(*at);
@@ -53,25 +53,30 @@ INLINE void store_part(const simt_patches *p, register_block *block, const patch
                        bool is_first, bool is_last, bool may_have_quads) {
     bool has_bias = !SUMS_POSITIONS && outputs->bias && is_first && p->is_final;
     real biases[COLUMNS];
+    offset_t column_offsets[COLUMNS];
     UNROLL
-    for (int i = 0; i < COLUMNS; i++)
-        biases[i] =
-            load_element(outputs->bias + (outputs->group * p->columns + outputs->columns[i]),
-                         has_bias && outputs->columns[i] < p->columns);
+    for (int i = 0; i < COLUMNS; i++) {
+        i32 column = outputs->columns[i];
+        bool exists = column < p->columns;
+        biases[i] = load_element(outputs->bias + (outputs->group * p->columns + column),
+                                 has_bias && exists);
+        column_offsets[i] =
+            exists ? find_output_column(p, outputs->group, outputs->slice, column) : NOWHERE;
+    }
     block_finish(block, biases);
     bool has_quads =
         may_have_quads && p->output_has_quads && IS_QUAD_ALIGNED(result_t, outputs->at);
     bool adds = !is_first || (SUMS_POSITIONS && p->accumulates && p->is_final);
     if (adds && has_quads)
-        move_sums(p, block, outputs, true, true);
+        move_sums(block, outputs, column_offsets, true, true);
     else if (adds)
-        move_sums(p, block, outputs, true, false);
+        move_sums(block, outputs, column_offsets, true, false);
     if (!SUMS_POSITIONS && p->relu && is_last)
         block_rectify(block);
     if (has_quads)
-        move_sums(p, block, outputs, false, true);
+        move_sums(block, outputs, column_offsets, false, true);
     else
-        move_sums(p, block, outputs, false, false);
+        move_sums(block, outputs, column_offsets, false, false);
 }
 
 #endif

@@ -25,13 +25,14 @@ INLINE i32 find_group(const simt_patches *p, const patch_share *share, int lane)
 INLINE void stage_weights(SHARED real *stage, const simt_patches *p, const patch_share *share,
                           GLOBAL const element *factor, const patch_entry *step, int lane,
                           int term) {
-    factor += find_group(p, share, lane) * p->factor.group_stride;
+    i32 group = find_group(p, share, lane);
     UNROLL
     for (int column = 0; column < COLUMNS; column += WIDTH) {
         real values[4];
         UNROLL
         for (int i = 0; i < WIDTH; i++) {
-            offset_t offset = find_factor_column(p, share->first_column + column + i) + step->dense;
+            offset_t offset =
+                find_factor_column(p, group, share->first_column + column + i) + step->dense;
             values[i] = load_element(factor + offset, step->dense != NOWHERE);
         }
         SHARED real *to = stage + WEIGHT_INDEX(column, lane, term);
@@ -90,12 +91,12 @@ simt_patches_conv(PATCH_OPERANDS, i64 first_block,
         find_share(p, (index_t)first_block + BLOCK_INDEX, TEAM * ROWS, COLUMNS, LANES);
     int thread = THREAD_INDEX & (THREADS - 1), lane = thread & (LANES - 1);
     i32 group = find_group(p, &share, lane);
-    GLOBAL const element *image = GROUP_IMAGE(p, group);
+    GLOBAL const element *image = OPERAND_AS(const element, image);
     bool as_quads = IMAGE_WIDTH == 4 && IS_QUAD_ALIGNED(element, image);
     patch_entry rows[ROWS];
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        rows[i] = find_row(p, &share, i * TEAM + thread / LANES);
+        rows[i] = find_row(p, &share, group, i * TEAM + thread / LANES);
 
     register_block block;
     block_clear(&block);
@@ -107,7 +108,8 @@ simt_patches_conv(PATCH_OPERANDS, i64 first_block,
         if (thread < CHUNK)
             write_entry(steps, CHUNK, thread, step);
         for (int staged = thread / CHUNK; staged < LANES; staged += THREADS / CHUNK)
-            stage_weights(weights, p, &share, GROUP_FACTOR(p, 0), &step, staged, own_term);
+            stage_weights(weights, p, &share, OPERAND_AS(const element, factor), &step, staged,
+                          own_term);
         BARRIER();
         int terms = share.depth - done < CHUNK ? (int)(share.depth - done) : CHUNK;
         NO_UNROLL
@@ -124,9 +126,10 @@ simt_patches_conv(PATCH_OPERANDS, i64 first_block,
     } while (done < share.depth);
 
     patch_outputs outputs;
-    outputs.at = GROUP_OUTPUT(p, group, share.slice);
+    outputs.at = OPERAND_AS(result_t, output);
     outputs.bias = OPTIONAL_OPERAND_AS(const element, bias);
     outputs.group = group;
+    outputs.slice = share.slice;
     UNROLL
     for (int i = 0; i < ROWS; i++)
         outputs.row_offsets[i] = share.first_group + lane < p->groups ? rows[i].dense : NOWHERE;

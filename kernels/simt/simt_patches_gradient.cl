@@ -24,7 +24,8 @@ typedef struct operands {
 INLINE void fetch_position(fetched *patches, fetched *factors, const simt_patches *p,
                            const operands *from, const patch_entry *step, bool as_quads) {
 #if IS_BIAS
-    patches[0] = fetch_element(from->image + step->image, step->dense != NOWHERE);
+    patches[0] = fetch_element(from->image + (offset_t)(from->rows[0].image + step->image),
+                               step->dense != NOWHERE);
 #else
     UNROLL
     for (int i = 0; i < ROWS / IMAGE_WIDTH; i++)
@@ -73,16 +74,16 @@ INLINE void add_positions(register_block *block, const simt_patches *p, const pa
 }
 
 /* Adds the team's sums number `index`, which lie in `line`, and writes the result. */
-INLINE void store_total(const simt_patches *p, const patch_share *share, GLOBAL result_t *output,
-                        SHARED const real *line, int index) {
-    offset_t row_offset = find_row(p, share, (int)((u32)index / COLUMNS)).dense;
+INLINE void store_total(const simt_patches *p, const patch_share *share, i32 group,
+                        GLOBAL result_t *output, SHARED const real *line, int index) {
+    offset_t row_offset = find_row(p, share, group, (int)((u32)index / COLUMNS)).dense;
     i32 column = share->first_column + (index & (COLUMNS - 1));
     if (row_offset == NOWHERE || column >= p->columns)
         return;
     real total = 0;
     for (int member = 0; member < TEAM; member++)
         total += line[member * LANES];
-    output += (offset_t)(row_offset + column * (offset_t)p->output.stride);
+    output += (offset_t)(row_offset + find_output_column(p, group, share->slice, column));
     if (p->accumulates && p->is_final)
         total += FROM_RESULT(*output);
     *output = TO_RESULT(total);
@@ -99,14 +100,14 @@ simt_patches_gradient(PATCH_OPERANDS, i64 first_block,
     int thread = THREAD_INDEX & (THREADS - 1), lane = thread & (LANES - 1), member = thread / LANES;
     i32 group = least(share.first_group + lane, p->groups - 1);
     operands from;
-    from.image = GROUP_IMAGE(p, group);
-    from.factor = GROUP_FACTOR(p, group);
+    from.image = OPERAND_AS(const element, image);
+    from.factor = OPERAND_AS(const element, factor);
     UNROLL
     for (int i = 0; i < ROWS / IMAGE_WIDTH; i++)
-        from.rows[i] = find_row(p, &share, i * IMAGE_WIDTH);
+        from.rows[i] = find_row(p, &share, group, i * IMAGE_WIDTH);
     UNROLL
     for (int i = 0; i < COLUMNS / FACTOR_WIDTH; i++)
-        from.columns[i] = find_factor_column(p, share.first_column + i * FACTOR_WIDTH);
+        from.columns[i] = find_factor_column(p, group, share.first_column + i * FACTOR_WIDTH);
 
     register_block block;
     block_clear(&block);
@@ -126,7 +127,7 @@ simt_patches_gradient(PATCH_OPERANDS, i64 first_block,
         BARRIER();
         NO_UNROLL
         for (int i = member; i < TEAM_SUMS && share.first_group + lane < p->groups; i += TEAM)
-            store_total(p, &share, GROUP_OUTPUT(p, group, share.slice),
+            store_total(p, &share, group, OPERAND_AS(result_t, output),
                         lines + i * TEAM_PITCH + lane, first + i);
         BARRIER();
     }

@@ -28,8 +28,8 @@ typedef struct fetcher {
     fetched factors[FETCHED(TILE_COLUMNS)];
 } fetcher;
 
-INLINE void aim_fetcher(fetcher *f, const simt_patches *p, const patch_share *share,
-                        SHARED const u32 *row_table) {
+INLINE void aim_fetcher(fetcher *f, SHARED const u32 *row_table,
+                        SHARED const offset_t *column_table) {
     f->image_as_quads = IMAGE_WIDTH == 4 && IS_QUAD_ALIGNED(element, f->image);
     f->factor_as_quads = FACTOR_WIDTH == 4 && IS_QUAD_ALIGNED(element, f->factor);
     UNROLL
@@ -38,45 +38,50 @@ INLINE void aim_fetcher(fetcher *f, const simt_patches *p, const patch_share *sh
                                 unit_line(i * THREADS, IMAGE_SIDE));
     UNROLL
     for (int i = 0; i < FACTOR_UNITS; i++)
-        f->columns[i] = find_factor_column(p, share->first_column + unit_line(THREAD, FACTOR_SIDE) +
-                                                  unit_line(i * THREADS, FACTOR_SIDE));
+        f->columns[i] =
+            column_table[unit_line(THREAD, FACTOR_SIDE) + unit_line(i * THREADS, FACTOR_SIDE)];
 }
 
-INLINE void fetch_patches(fetcher *f, const simt_patches *p, SHARED const u32 *steps,
+INLINE void read_steps(patch_entry *entries, SHARED const u32 *ring, stage_side side) {
+    UNROLL
+    for (int i = 0; i < FETCHED(side.extent) / side.width; i++)
+        entries[i] = read_entry(ring + unit_term(THREAD, side), RING, unit_term(i * THREADS, side));
+}
+
+INLINE void fetch_patches(fetcher *f, const simt_patches *p, const patch_entry *steps,
                           bool as_quads) {
     UNROLL
-    for (int i = 0; i < IMAGE_UNITS; i++) {
-        patch_entry step = read_entry(steps + unit_term(THREAD, IMAGE_SIDE), RING,
-                                      unit_term(i * THREADS, IMAGE_SIDE));
-        fetch_patch(f->patches + i * IMAGE_WIDTH, p, f->image, &f->rows[i], &step, IMAGE_WIDTH,
+    for (int i = 0; i < IMAGE_UNITS; i++)
+        fetch_patch(f->patches + i * IMAGE_WIDTH, p, f->image, &f->rows[i], &steps[i], IMAGE_WIDTH,
                     as_quads);
-    }
 }
 
-INLINE void fetch_factors(fetcher *f, SHARED const u32 *steps, bool as_quads) {
+INLINE void fetch_factors(fetcher *f, const patch_entry *steps, bool as_quads) {
     UNROLL
-    for (int i = 0; i < FACTOR_UNITS; i++) {
-        patch_entry step = read_entry(steps + unit_term(THREAD, FACTOR_SIDE), RING,
-                                      unit_term(i * THREADS, FACTOR_SIDE));
-        fetch_factor(f->factors + i * FACTOR_WIDTH, f->factor, f->columns[i], &step, FACTOR_WIDTH,
-                     as_quads);
-    }
+    for (int i = 0; i < FACTOR_UNITS; i++)
+        fetch_factor(f->factors + i * FACTOR_WIDTH, f->factor, f->columns[i], &steps[i],
+                     FACTOR_WIDTH, as_quads);
 }
 
 /* Past the slice's end no entry exists, so nothing is read. */
-INLINE void fetch_step(fetcher *f, const simt_patches *p, SHARED const u32 *steps) {
+INLINE void fetch_step(fetcher *f, const simt_patches *p, SHARED const u32 *ring) {
+    patch_entry image_steps[IMAGE_UNITS], factor_steps[FACTOR_UNITS];
+    read_steps(image_steps, ring, IMAGE_SIDE);
+    read_steps(factor_steps, ring, FACTOR_SIDE);
     if (IMAGE_WIDTH == 4 && f->image_as_quads)
-        fetch_patches(f, p, steps, true);
+        fetch_patches(f, p, image_steps, true);
     else
-        fetch_patches(f, p, steps, false);
+        fetch_patches(f, p, image_steps, false);
     if (FACTOR_WIDTH == 4 && f->factor_as_quads)
-        fetch_factors(f, steps, true);
+        fetch_factors(f, factor_steps, true);
     else
-        fetch_factors(f, steps, false);
+        fetch_factors(f, factor_steps, false);
 }
 
 INLINE void find_places(patch_outputs *outputs, const patch_share *share,
                         SHARED const u32 *row_table) {
+    outputs->group = share->first_group;
+    outputs->slice = share->slice;
     UNROLL
     for (int i = 0; i < ROWS; i++)
         outputs->row_offsets[i] = read_entry(row_table, TILE_ROWS, tile_row(i)).dense;
@@ -94,16 +99,20 @@ simt_patches_tiled(PATCH_OPERANDS, i64 first_block,
     const simt_patches *p = &parameters;
     SHARED real *stages = (SHARED real *)shared_memory;
     SHARED u32 *ring = (SHARED u32 *)(stages + 2 * STAGE), *row_table = ring + ENTRY_WORDS * RING;
+    SHARED offset_t *column_table = (SHARED offset_t *)(row_table + ENTRY_WORDS * TILE_ROWS);
     patch_share share =
         find_share(p, (index_t)first_block + BLOCK_INDEX, TILE_ROWS, TILE_COLUMNS, 1);
     if (THREAD < TILE_ROWS)
-        write_entry(row_table, TILE_ROWS, THREAD, find_row(p, &share, THREAD));
+        write_entry(row_table, TILE_ROWS, THREAD, find_row(p, &share, share.first_group, THREAD));
+    if (THREAD < TILE_COLUMNS)
+        column_table[THREAD] =
+            find_factor_column(p, share.first_group, share.first_column + THREAD);
     write_entry(ring, RING, THREAD, find_step(p, &share, THREAD));
     BARRIER();
     fetcher f;
-    f.image = GROUP_IMAGE(p, share.first_group);
-    f.factor = GROUP_FACTOR(p, share.first_group);
-    aim_fetcher(&f, p, &share, row_table);
+    f.image = OPERAND_AS(const element, image);
+    f.factor = OPERAND_AS(const element, factor);
+    aim_fetcher(&f, row_table, column_table);
     fetch_step(&f, p, ring);
 
     register_block block;
@@ -130,9 +139,8 @@ simt_patches_tiled(PATCH_OPERANDS, i64 first_block,
 
         if (++chunks == p->part_chunks || done >= share.depth) {
             patch_outputs outputs;
-            outputs.at = GROUP_OUTPUT(p, share.first_group, share.slice);
+            outputs.at = OPERAND_AS(result_t, output);
             outputs.bias = OPTIONAL_OPERAND_AS(const element, bias);
-            outputs.group = share.first_group;
             find_places(&outputs, &share, row_table);
             store_part(p, &block, &outputs, is_first, done >= share.depth, true);
             block_clear(&block);

@@ -61,7 +61,8 @@ static int32_t lay_out_tiled(pm_patch_shape *shape, const pm_patch_product *prod
     shape->factor_width = tile->width * shape->depth >= 4 * threads ? product->factor.width : 1;
     shape->block.shared_bytes =
         (uint32_t)(4 * (2 * shape->depth * (tile->rows + tile->width + 8) * words +
-                        (2 * threads + tile->rows) * entry_words(product)));
+                        (2 * threads + tile->rows) * entry_words(product) +
+                        tile->width * (product->is_wide ? 2 : 1)));
     return words == 2 ? tile->f64_registers : tile->f32_registers;
 }
 

@@ -10,6 +10,7 @@
 #define OVERHANG 8192
 /* From here on, positions lie so far apart that a warp had better follow the taps. */
 #define SPARSE_STRIDE 4
+#define MAX_MERGED_SIZE (1 << 30)
 #define MIN_THICK_CHANNELS 8
 
 /* Nothing steps along a dimension of size 1, so its stride must not spoil alignment or reach. */
@@ -74,7 +75,10 @@ static int32_t lay_out_axes(simt_patches *p, const conv_geometry *conv, int64_t 
             .key_shift = key_bits,
             .tap_bits = tap_bits,
         };
-        for (int field = 0; field < 2; field++) {
+        if (a == p->first_axis && a < AXIS_W && axis->output == 1 && axis->taps == 1 &&
+            axis->padding == 0)
+            p->first_axis++;
+        for (int field = 0; field < 2 && a >= p->first_axis; field++) {
             key_bits += tap_bits + 1;
             p->key_guards |= key_bits <= KEY_BITS ? 1U << (key_bits - 1) : 0;
         }
@@ -82,14 +86,13 @@ static int32_t lay_out_axes(simt_patches *p, const conv_geometry *conv, int64_t 
     return key_bits;
 }
 
-/* Of the offsets within one group. */
 static double find_reach(const simt_patches *p, const conv_geometry *conv, int64_t filter_pitch) {
     double samples = (double)pm_max(0, conv->batch - 1);
     double image = samples * (double)p->image_batch_stride +
-                   (conv->in_channels - 1) * (double)p->image_channel_stride;
+                   (conv->groups * conv->in_channels - 1) * (double)p->image_channel_stride;
     double grid = samples * (double)p->grid_batch_stride +
-                  (conv->out_channels - 1) * (double)conv->output_channel_stride;
-    double filter = (double)conv->in_channels * (double)conv->filter_stride *
+                  (conv->groups * conv->out_channels - 1) * (double)conv->output_channel_stride;
+    double filter = (double)conv->groups * conv->in_channels * (double)conv->filter_stride *
                     (double)pm_max(filter_pitch, conv->out_channels);
     for (int a = 0; a < AXES; a++) {
         image += (p->axes[a].size - 1) * (double)p->axes[a].image_stride;
@@ -211,6 +214,19 @@ pm_patch_product pm_patches_of_weight_gradient(const conv_geometry *conv, portme
     return product;
 }
 
+/* The fewer the axes, the less a position costs to find. */
+static void merge_axes(conv_geometry *channels) {
+    conv_axis *width = &channels->axes[AXIS_W];
+    for (int a = AXIS_W - 1; a >= 0; a--) {
+        conv_axis *axis = &channels->axes[a];
+        int64_t size = (int64_t)width->input * axis->input;
+        if (size > MAX_MERGED_SIZE || axis->input_stride != width->input * width->input_stride)
+            return;
+        width->input = width->output = (i32)size;
+        axis->input = axis->output = 1;
+    }
+}
+
 pm_patch_product pm_patches_of_bias_gradient(const conv_geometry *conv, portmem_dtype type) {
     conv_geometry channels = {.batch = conv->batch,
                               .groups = conv->groups * conv->in_channels,
@@ -225,6 +241,7 @@ pm_patch_product pm_patches_of_bias_gradient(const conv_geometry *conv, portmem_
             (conv_axis){axis->input, axis->input,   .taps = 1,
                         .stride = 1, .dilation = 1, .input_stride = axis->input_stride};
     }
+    merge_axes(&channels);
     pm_patch_product product = start_product(PM_PATCHES_BIAS_GRADIENT, &channels, type, 1);
     product.elements /= 2;
     product.factor.width = 1;
