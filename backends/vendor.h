@@ -7,15 +7,17 @@
 
 typedef struct pm_vendor_call {
     double alpha;
-    double beta; /* if 0, D is not read */
+    double beta; /* if 0, C is not read */
     pm_address a;
     pm_address b;
+    pm_address c; /* absent where D itself is C, as it must be unless the type has 16 bits */
     pm_address d;
     pm_address workspace;
 } pm_vendor_call;
 
 struct pm_vendor {
     const char *name;
+    bool sums_halves_in_f32; /* without it, it takes no f16 or bf16 */
     /* Sets the product's method, and a workspace within the limit. Fails with
      * PORTMEM_ERROR_UNSUPPORTED if the library is missing or has no such method. It may wait. */
     portmem_status (*choose)(pm_device *device, uint64_t limit_bytes, pm_vendor_product *product);

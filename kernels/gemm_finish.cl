@@ -1,6 +1,14 @@
 /* Adds the slices of a product, always in one order, then C and the bias, and writes D. The sums
- * already hold alpha. With one slice they may be D itself. With an alpha of 0 they are not read. */
+ * already hold alpha. With READS_D they are D itself. With an alpha of 0 they are not read. */
 #include "kernels/gemm_tile.h"
+
+#if READS_D
+typedef element stored_sum;
+#define WIDEN_SUM(value) widen(value)
+#else
+typedef real stored_sum;
+#define WIDEN_SUM(value) (value)
+#endif
 
 KERNEL(GEMM_FINISH_THREADS, 1)
 gemm_finish(OPERAND(sums), OPERAND(c), OPERAND(bias), OPERAND(d), i64 first_block,
@@ -11,12 +19,12 @@ gemm_finish(OPERAND(sums), OPERAND(c), OPERAND(bias), OPERAND(d), i64 first_bloc
         return;
     i64 column = split_off(&output, g->n), row = split_off(&output, g->m);
     gemm_corner at = {output, 0, row, column};
-    GLOBAL const real *sums =
-        OPERAND_AS(const real, sums) + offset_in(p.sums, at.batch, at.row, at.column);
+    GLOBAL const stored_sum *sums =
+        OPERAND_AS(const stored_sum, sums) + offset_in(p.sums, at.batch, at.row, at.column);
     real sum = 0;
     i32 slices = g->scalars.alpha.value == 0 ? 0 : (i32)g->slices;
     for (i32 slice = 0; slice < slices; slice++)
-        sum += sums[slice * g->slice_stride];
+        sum += WIDEN_SUM(sums[slice * g->slice_stride]);
     gemm_outputs outputs = AIM_OUTPUTS(g, at);
     *outputs.d = narrow(activate(g, &outputs, 0, 0, add_c(g, &outputs, 0, 0, sum)));
 }

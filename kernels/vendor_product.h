@@ -1,8 +1,9 @@
 /* A matrix product as a vendor's library takes it: column-major, and D = alpha op(A) op(B) + beta
- * D. No size is 0. Schedules carry it, and backends run it. */
+ * C. No size is 0. Schedules carry it, and backends run it. */
 #ifndef PM_KERNELS_VENDOR_PRODUCT_H
 #define PM_KERNELS_VENDOR_PRODUCT_H
 
+#include <portmem/core.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -18,12 +19,15 @@ typedef struct pm_vendor_matrix {
 typedef struct pm_vendor_product {
     pm_vendor_matrix a;
     pm_vendor_matrix b;
+    pm_vendor_matrix c;
     pm_vendor_matrix d;
     int64_t batch;
+    portmem_dtype type;
     int32_t element_bytes;
+    bool allows_tf32;
     /* The backend's choice. */
     uint64_t workspace_bytes;
-    uint64_t method[8];
+    uint64_t method[16];
 } pm_vendor_product;
 
 #endif

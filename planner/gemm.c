@@ -86,6 +86,8 @@ void pm_gemm_add_finish_step(pm_schedule *schedule, const pm_gemm_problem *probl
     pm_step_init(step, &pm_gemm_finish_program, &parameters, GEMM_FINISH_THREADS,
                  pm_ceil_div(count_outputs(&problem->geometry), GEMM_FINISH_THREADS));
     pm_step_define(step, "STORAGE", problem->type);
+    if (sums_slot == PM_SLOT_GEMM_D)
+        pm_step_define(step, "READS_D", 1);
     step->blocks_per_launch =
         schedule->engine == PORTMEM_ENGINE_CPU ? MAX_CPU_FINISH_BLOCKS : MAX_FINISH_BLOCKS;
     step->operands[0].slot = sums_slot;

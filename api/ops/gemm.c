@@ -25,7 +25,7 @@ static portmem_status plan_product(const void *product, const pm_request *reques
     if (request->engine == PORTMEM_ENGINE_VENDOR)
         return pm_gemm_plan_vendor(product, request, candidates);
     PM_TRY(pm_plan_gemm(problem, request, candidates));
-    if (pm_gemm_prefers_vendor(product, request) &&
+    if (pm_gemm_prefers_vendor(product, request, candidates->schedules) &&
         pm_gemm_plan_vendor(product, request, candidates) != PORTMEM_OK)
         pm_log(&((const pm_gemm_product *)product)->device->logger, PORTMEM_LOG_INFO,
                "passed over the vendor engine: %s", portmem_last_error());

@@ -3,6 +3,7 @@
 #include "api/context.h"
 #include "backends/vendor.h"
 #include "base/arithmetic.h"
+#include "base/dtype.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -13,14 +14,20 @@
 #define LARGE_MULTIPLY_ADDS 1e9
 #define MAX_PREFERRED_DEPTH 16384
 
-bool pm_gemm_prefers_vendor(const pm_gemm_product *product, const pm_request *request) {
+static bool takes_type(const pm_vendor *vendor, portmem_dtype type) {
+    return vendor->sums_halves_in_f32 || !pm_dtype_is_half(type);
+}
+
+bool pm_gemm_prefers_vendor(const pm_gemm_product *product, const pm_request *request,
+                            const pm_schedule *best) {
     const gemm_geometry *g = &product->problem.geometry;
-    if (request->engine != PORTMEM_ENGINE_AUTO || request->has_memory_limit ||
-        !product->device->backend->vendor)
+    const pm_vendor *vendor = product->device->backend->vendor;
+    if (request->engine != PORTMEM_ENGINE_AUTO || request->has_memory_limit || !vendor ||
+        !takes_type(vendor, product->problem.type))
         return false;
     if (request->invites_vendor)
         return true;
-    return request->device->kind == PORTMEM_DEVICE_GPU &&
+    return best->engine != PORTMEM_ENGINE_TENSOR && request->device->kind == PORTMEM_DEVICE_GPU &&
            pm_min(pm_min(g->m, g->n), g->k) >= LARGE_SIDE && g->k <= MAX_PREFERRED_DEPTH &&
            (double)g->m * (double)g->n * (double)g->k >= LARGE_MULTIPLY_ADDS;
 }
@@ -42,8 +49,11 @@ portmem_status pm_gemm_plan_vendor(const pm_gemm_product *product, const pm_requ
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
                        "the vendor engine needs a real device, and %s is only described",
                        request->device->name);
-    if (product->problem.element_bytes == 2)
-        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the vendor engine has no f16 or bf16");
+    portmem_dtype type = product->problem.type;
+    if (!takes_type(vendor, type))
+        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
+                       "the vendor engine has no %s here, since %s cannot sum it in f32",
+                       pm_dtype_name(type), vendor->name);
     pm_gemm_problem problem = product->problem;
     gemm_geometry *g = &problem.geometry;
     g->slices = 1;
@@ -51,9 +61,13 @@ portmem_status pm_gemm_plan_vendor(const pm_gemm_product *product, const pm_requ
         .engine = PORTMEM_ENGINE_VENDOR,
         .vendor = {.a = turn(g->b, g->k, g->n),
                    .b = turn(g->a, g->m, g->k),
+                   .c = turn(pm_dtype_is_half(type) ? g->c : g->d, g->m, g->n),
                    .d = turn(g->d, g->m, g->n),
                    .batch = g->batch,
-                   .element_bytes = problem.element_bytes},
+                   .type = type,
+                   .element_bytes = problem.element_bytes,
+                   .allows_tf32 =
+                       type == PORTMEM_DTYPE_F32 && request->math & PORTMEM_MATH_ALLOW_TF32},
         .multiply_adds = (double)(g->batch * g->m * g->n) * (double)g->k,
         .occupancy = -1,
         /* There is no model of the library, so it just goes before the others. */
@@ -80,17 +94,21 @@ portmem_status pm_gemm_call_vendor(const portmem_plan *plan, portmem_queue *queu
     const pm_gemm_problem *problem = &product->problem;
     const gemm_scalars *scalars = run->scalars;
     pm_operand *operands = run->operands;
+    /* To add C afterwards would round a 16-bit D twice. */
+    bool takes_c = run->in_place_slot ||
+                   (pm_dtype_is_half(problem->type) && operands[PM_SLOT_GEMM_C].address.memory);
     pm_vendor_call call = {
         .alpha = from_scalar(scalars->alpha, problem),
-        .beta = run->in_place_slot ? from_scalar(scalars->beta, problem) : 0,
+        .beta = takes_c ? from_scalar(scalars->beta, problem) : 0,
         .a = operands[problem->is_swapped ? PM_SLOT_GEMM_A : PM_SLOT_GEMM_B].address,
         .b = operands[problem->is_swapped ? PM_SLOT_GEMM_B : PM_SLOT_GEMM_A].address,
+        .c = takes_c && !run->in_place_slot ? operands[PM_SLOT_GEMM_C].address : (pm_address){0},
         .d = operands[PM_SLOT_GEMM_D].address,
         .workspace = operands[PM_SLOT_WORKSPACE].address,
     };
     if (call.alpha == 0)
         return PORTMEM_OK;
-    if (run->in_place_slot)
+    if (takes_c)
         operands[PM_SLOT_GEMM_C] = (pm_operand){0};
     run->skips_steps = !operands[PM_SLOT_GEMM_C].address.memory &&
                        !operands[PM_SLOT_GEMM_BIAS].address.memory && !problem->geometry.relu;

@@ -6,8 +6,9 @@
 #include "api/ops/gemm_description.h"
 #include "api/ops/plan.h"
 
-/* Whether a plan that names no engine should try this one first. */
-bool pm_gemm_prefers_vendor(const pm_gemm_product *product, const pm_request *request);
+/* Whether a plan that names no engine should try this one before `best`, which is portmem's own. */
+bool pm_gemm_prefers_vendor(const pm_gemm_product *product, const pm_request *request,
+                            const pm_schedule *best);
 
 /* Puts the library's way first among the candidates. */
 portmem_status pm_gemm_plan_vendor(const pm_gemm_product *product, const pm_request *request,

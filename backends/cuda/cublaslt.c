@@ -4,6 +4,7 @@
 #include "backends/cuda/device.h"
 #include "backends/vendor.h"
 #include "base/arithmetic.h"
+#include "base/dtype.h"
 #include "base/system.h"
 
 #include <stdio.h>
@@ -12,6 +13,16 @@
 
 #define OLDEST_MAJOR 11
 #define OLDEST_CAPABILITY_OF_13 75
+#define FAST_ALIGNMENT_BYTES 16
+#define FAST_ALGORITHM 8 /* where it starts in a method */
+
+enum {
+    A,
+    B,
+    C,
+    D,
+    MATRICES
+};
 
 /* A device's library and handle. Cards of different ages may need different versions. */
 struct pm_cuda_blas {
@@ -22,7 +33,7 @@ struct pm_cuda_blas {
 /* What the library is told of a product. These live on the host, and take no time to make. */
 typedef struct descriptions {
     void *operation;
-    void *layouts[3];
+    void *layouts[MATRICES];
     void *preference;
 } descriptions;
 
@@ -91,19 +102,23 @@ void pm_cuda_blas_close(pm_cuda_device *cuda) {
 
 static portmem_status describe(const struct pm_cuda_blas *blas, const pm_vendor_product *p,
                                descriptions *made) {
-    bool is_f64 = p->element_bytes == sizeof(double);
-    int type = is_f64 ? LT_TYPE_F64 : LT_TYPE_F32;
-    PM_TRY(CALL(blas, MatmulDescCreate, &made->operation, is_f64 ? LT_COMPUTE_F64 : LT_COMPUTE_F32,
-                type));
+    static const int types[] = {[PORTMEM_DTYPE_F32] = LT_TYPE_F32,
+                                [PORTMEM_DTYPE_F64] = LT_TYPE_F64,
+                                [PORTMEM_DTYPE_F16] = LT_TYPE_F16,
+                                [PORTMEM_DTYPE_BF16] = LT_TYPE_BF16};
+    bool is_f64 = p->type == PORTMEM_DTYPE_F64;
+    int compute = is_f64 ? LT_COMPUTE_F64 : p->allows_tf32 ? LT_COMPUTE_TF32 : LT_COMPUTE_F32;
+    PM_TRY(CALL(blas, MatmulDescCreate, &made->operation, compute,
+                is_f64 ? LT_TYPE_F64 : LT_TYPE_F32));
     PM_TRY(SET(blas, MatmulDesc, made->operation, LT_OPERATION_TRANSPOSE_A, int32_t,
                p->a.is_transposed));
     PM_TRY(SET(blas, MatmulDesc, made->operation, LT_OPERATION_TRANSPOSE_B, int32_t,
                p->b.is_transposed));
-    const pm_vendor_matrix *matrices[] = {&p->a, &p->b, &p->d};
+    const pm_vendor_matrix *matrices[] = {&p->a, &p->b, &p->c, &p->d};
     for (size_t i = 0; i < PM_COUNT(matrices); i++) {
         const pm_vendor_matrix *matrix = matrices[i];
         void **layout = &made->layouts[i];
-        PM_TRY(CALL(blas, MatrixLayoutCreate, layout, type,
+        PM_TRY(CALL(blas, MatrixLayoutCreate, layout, types[p->type],
                     (uint64_t)(matrix->is_transposed ? matrix->columns : matrix->rows),
                     (uint64_t)(matrix->is_transposed ? matrix->rows : matrix->columns),
                     matrix->leading));
@@ -124,8 +139,29 @@ static void forget(const struct pm_cuda_blas *blas, const descriptions *made) {
         blas->call.MatmulPreferenceDestroy(made->preference);
 }
 
-/* A plan serves operands at any offset, so it promises no alignment beyond an element's. The
- * workspace has room to be aligned. */
+/* Finds the best algorithm for operands with this alignment, and raises the product's workspace to
+ * what it takes, with room to be aligned. */
+static portmem_status ask_for(const struct pm_cuda_blas *blas, const descriptions *made,
+                              int32_t alignment_bytes, uint64_t *algorithm, pm_vendor_product *p) {
+    for (int i = 0; i < MATRICES; i++)
+        PM_TRY(SET(blas, MatmulPreference, made->preference, LT_PREFERENCE_ALIGNMENT_A + i,
+                   uint32_t, alignment_bytes));
+    lt_heuristic best;
+    int found = 0;
+    PM_TRY(CALL(blas, MatmulAlgoGetHeuristic, blas->handle, made->operation, made->layouts[A],
+                made->layouts[B], made->layouts[C], made->layouts[D], made->preference, 1, &best,
+                &found));
+    if (found == 0 || best.status != LT_SUCCESS)
+        return PORTMEM_ERROR_UNSUPPORTED;
+    memcpy(algorithm, best.algorithm, sizeof best.algorithm);
+    int64_t bytes = pm_round_up((int64_t)best.workspace_bytes, LT_WORKSPACE_ALIGNMENT);
+    if (bytes > 0 && (uint64_t)bytes + LT_WORKSPACE_ALIGNMENT > p->workspace_bytes)
+        p->workspace_bytes = (uint64_t)bytes + LT_WORKSPACE_ALIGNMENT;
+    return PORTMEM_OK;
+}
+
+/* A plan serves operands at any offset, but the library's fastest kernels need aligned ones. So the
+ * method is two algorithms, and a run takes one by its addresses. */
 static portmem_status ask(const struct pm_cuda_blas *blas, uint64_t limit_bytes,
                           pm_vendor_product *p, descriptions *made) {
     PM_TRY(describe(blas, p, made));
@@ -135,22 +171,15 @@ static portmem_status ask(const struct pm_cuda_blas *blas, uint64_t limit_bytes,
                units ? (units - 1) * LT_WORKSPACE_ALIGNMENT : 0));
     PM_TRY(SET(blas, MatmulPreference, made->preference, LT_PREFERENCE_REDUCTIONS, uint32_t,
                LT_REDUCTION_IN_WORKSPACE));
-    for (int i = 0; i < 4; i++)
-        PM_TRY(SET(blas, MatmulPreference, made->preference, LT_PREFERENCE_ALIGNMENT_A + i,
-                   uint32_t, p->element_bytes));
-    lt_heuristic best;
-    int found = 0;
-    PM_TRY(CALL(blas, MatmulAlgoGetHeuristic, blas->handle, made->operation, made->layouts[0],
-                made->layouts[1], made->layouts[2], made->layouts[2], made->preference, 1, &best,
-                &found));
-    if (found == 0 || best.status != LT_SUCCESS)
-        return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED,
-                       "cuBLASLt has no algorithm for this product within %llu bytes of workspace",
-                       (unsigned long long)limit_bytes);
-    memcpy(p->method, best.algorithm, sizeof p->method);
-    int64_t bytes = pm_round_up((int64_t)best.workspace_bytes, LT_WORKSPACE_ALIGNMENT);
-    p->workspace_bytes = bytes ? (uint64_t)bytes + LT_WORKSPACE_ALIGNMENT : 0;
-    return PORTMEM_OK;
+    portmem_status status = ask_for(blas, made, p->element_bytes, p->method, p);
+    if (status == PORTMEM_OK)
+        status = ask_for(blas, made, FAST_ALIGNMENT_BYTES, p->method + FAST_ALGORITHM, p);
+    if (status == PORTMEM_ERROR_UNSUPPORTED)
+        return PM_FAIL(status,
+                       "cuBLASLt has no algorithm for this %s product on this card, within %llu "
+                       "bytes of workspace",
+                       pm_dtype_name(p->type), (unsigned long long)limit_bytes);
+    return status;
 }
 
 static portmem_status choose(pm_device *device, uint64_t limit_bytes, pm_vendor_product *p) {
@@ -179,14 +208,18 @@ static portmem_status launch(const struct pm_cuda_blas *blas, pm_stream *stream,
                              descriptions *made) {
     PM_TRY(describe(blas, p, made));
     float alpha = (float)call->alpha, beta = (float)call->beta;
-    bool is_f64 = p->element_bytes == sizeof(double);
+    bool is_f64 = p->type == PORTMEM_DTYPE_F64;
     pm_address workspace = call->workspace;
     workspace.offset_bytes += -(workspace.memory + workspace.offset_bytes) % LT_WORKSPACE_ALIGNMENT;
-    void *d = pointer_to(call->d), *const *layouts = made->layouts;
+    bool has_c = call->c.memory != 0;
+    void *a = pointer_to(call->a), *b = pointer_to(call->b), *d = pointer_to(call->d);
+    void *c = has_c ? pointer_to(call->c) : d, *const *layouts = made->layouts;
+    bool is_aligned =
+        ((uintptr_t)a | (uintptr_t)b | (uintptr_t)c | (uintptr_t)d) % FAST_ALIGNMENT_BYTES == 0;
     return CALL(blas, Matmul, blas->handle, made->operation,
-                is_f64 ? (const void *)&call->alpha : &alpha, pointer_to(call->a), layouts[0],
-                pointer_to(call->b), layouts[1], is_f64 ? (const void *)&call->beta : &beta, d,
-                layouts[2], d, layouts[2], p->method, pointer_to(workspace),
+                is_f64 ? (const void *)&call->alpha : &alpha, a, layouts[A], b, layouts[B],
+                is_f64 ? (const void *)&call->beta : &beta, c, layouts[has_c ? C : D], d,
+                layouts[D], p->method + (is_aligned ? FAST_ALGORITHM : 0), pointer_to(workspace),
                 p->workspace_bytes ? p->workspace_bytes - LT_WORKSPACE_ALIGNMENT : 0, stream);
 }
 
@@ -200,4 +233,4 @@ static portmem_status multiply(pm_device *device, pm_stream *stream, const pm_ve
     return pm_cuda_leave(status);
 }
 
-const pm_vendor pm_cublaslt = {"cublaslt", choose, multiply};
+const pm_vendor pm_cublaslt = {"cublaslt", true, choose, multiply};

@@ -216,7 +216,8 @@ static portmem_status choose_pieces(pm_device *device, cl_command_queue queue, u
 static portmem_status compile(pm_device *device, pm_stream *stream, int32_t element_bytes) {
     static const double zeros[2];
     pm_vendor_matrix single = {.rows = 1, .columns = 1, .leading = 1};
-    pm_vendor_product tiny = {single, single, single, 1, element_bytes, .method = {1, 1, 1}};
+    pm_vendor_product tiny = {
+        single, single, single, single, 1, .element_bytes = element_bytes, .method = {1, 1, 1}};
     pm_memory memory;
     PM_TRY(device->backend->allocate(device, sizeof zeros, &memory));
     pm_vendor_call call = {.a = {memory, 0}, .b = {memory, 0}, .d = {memory, sizeof(double)}};
@@ -250,4 +251,5 @@ static portmem_status choose(pm_device *device, uint64_t limit_bytes, pm_vendor_
     return status;
 }
 
-const pm_vendor pm_clblast = {"clblast", choose, multiply};
+/* Its f16 product sums in f16, and it has none for bf16. */
+const pm_vendor pm_clblast = {"clblast", false, choose, multiply};

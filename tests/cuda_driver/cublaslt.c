@@ -1,8 +1,11 @@
 /* Stands in for libcublasLt on the test driver. It is compiled against NVIDIA's own header, refuses
  * what that header's contract forbids, and multiplies on the host. Where it may, it wants a
  * workspace, and fills it. */
+#include "tools/dtype.h"
+
 #include <cublasLt.h>
 #include <cuda.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,6 +29,7 @@ struct cublasLtContext {
 
 /* Operations, layouts and preferences are all a few numbers, by attribute. */
 #define ATTRIBUTES 16
+#define COMPUTE_TYPE (ATTRIBUTES - 1)
 typedef struct record {
     int64_t values[ATTRIBUTES];
 } record;
@@ -82,8 +86,11 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t lightHandle) {
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc,
                                         cublasComputeType_t computeType, cudaDataType_t scaleType) {
     REQUIRE((computeType == CUBLAS_COMPUTE_32F && scaleType == CUDA_R_32F) ||
+            (computeType == CUBLAS_COMPUTE_32F_FAST_TF32 && scaleType == CUDA_R_32F) ||
             (computeType == CUBLAS_COMPUTE_64F && scaleType == CUDA_R_64F));
-    return create(matmulDesc, (record){{[CUBLASLT_MATMUL_DESC_SCALE_TYPE] = scaleType}});
+    return create(
+        matmulDesc,
+        (record){{[CUBLASLT_MATMUL_DESC_SCALE_TYPE] = scaleType, [COMPUTE_TYPE] = computeType}});
 }
 
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
@@ -144,6 +151,15 @@ typedef struct matrix {
     void *host;
 } matrix;
 
+/* -1 for a type that is none of these. */
+static portmem_dtype dtype_of(int64_t type) {
+    return type == CUDA_R_32F    ? PORTMEM_DTYPE_F32
+           : type == CUDA_R_64F  ? PORTMEM_DTYPE_F64
+           : type == CUDA_R_16F  ? PORTMEM_DTYPE_F16
+           : type == CUDA_R_16BF ? PORTMEM_DTYPE_BF16
+                                 : -1;
+}
+
 static matrix view(cublasLtMatrixLayout_t layout, int64_t operation) {
     int64_t rows = VALUE(layout, MATRIX_LAYOUT_ROWS), columns = VALUE(layout, MATRIX_LAYOUT_COLS);
     int64_t leading = VALUE(layout, MATRIX_LAYOUT_LD);
@@ -154,7 +170,7 @@ static matrix view(cublasLtMatrixLayout_t layout, int64_t operation) {
     m.batch_stride = VALUE(layout, MATRIX_LAYOUT_STRIDED_BATCH_OFFSET);
     m.type = VALUE(layout, MATRIX_LAYOUT_TYPE);
     m.bytes = (size_t)((m.batch - 1) * m.batch_stride + (columns - 1) * leading + rows) *
-              (m.type == CUDA_R_64F ? sizeof(double) : sizeof(float));
+              (size_t)dtype_bytes(dtype_of(m.type));
     return m;
 }
 
@@ -166,8 +182,12 @@ static cublasStatus_t view_all(cublasLtHandle_t handle, cublasLtMatmulDesc_t ope
     m[2] = view(layouts[2], CUBLAS_OP_N);
     m[3] = view(layouts[3], CUBLAS_OP_N);
     REQUIRE(m[0].rows == m[3].rows && m[0].columns == m[1].rows && m[1].columns == m[3].columns);
+    REQUIRE(m[2].rows == m[3].rows && m[2].columns == m[3].columns);
     for (int i = 0; i < 4; i++)
-        REQUIRE(m[i].batch == m[3].batch && m[i].type == VALUE(operation, MATMUL_DESC_SCALE_TYPE));
+        REQUIRE(m[i].batch == m[3].batch && m[i].type == m[3].type);
+    bool is_half = m[3].type == CUDA_R_16F || m[3].type == CUDA_R_16BF;
+    REQUIRE(is_half ? ((const record *)operation)->values[COMPUTE_TYPE] == CUBLAS_COMPUTE_32F
+                    : m[3].type == VALUE(operation, MATMUL_DESC_SCALE_TYPE));
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -180,6 +200,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     REQUIRE(requestedAlgoCount > 0);
     REQUIRE(!view_all(lightHandle, operationDesc,
                       (cublasLtMatrixLayout_t[]){Adesc, Bdesc, Cdesc, Ddesc}, m));
+    /* Any other scheme adds the parts of a split sum in D's type, or in no fixed order. */
+    REQUIRE(VALUE(preference, MATMUL_PREF_REDUCTION_SCHEME_MASK) ==
+            CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
     uint64_t room = (uint64_t)VALUE(preference, MATMUL_PREF_MAX_WORKSPACE_BYTES);
     size_t bytes = room < WANTED_WORKSPACE_BYTES ? room : WANTED_WORKSPACE_BYTES;
     heuristicResultsArray[0] = (cublasLtMatmulHeuristicResult_t){
@@ -192,33 +215,45 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
 }
 
 static double load(int64_t type, const void *values, int64_t index) {
-    return type == CUDA_R_64F ? ((const double *)values)[index] : ((const float *)values)[index];
+    return dtype_load(dtype_of(type), (const char *)values + index * dtype_bytes(dtype_of(type)));
+}
+
+/* TF32 keeps ten bits of a factor's fraction. */
+static double load_factor(const matrix *m, int64_t index, bool is_tf32) {
+    double value = load(m->type, m->host, index);
+    if (!is_tf32 || !isfinite(value))
+        return value;
+    int exponent;
+    double fraction = frexp(value, &exponent);
+    return ldexp(nearbyint(ldexp(fraction, 11)), exponent - 11);
 }
 
 static int64_t index_of(const matrix *m, int64_t batch, int64_t row, int64_t column) {
     return batch * m->batch_stride + row * m->row_stride + column * m->column_stride;
 }
 
-static void multiply(const matrix m[4], double alpha, double beta) {
+typedef struct scalars {
+    double alpha, beta;
+    bool is_tf32;
+} scalars;
+
+static void multiply(const matrix m[4], scalars given) {
     const matrix *d = &m[3];
     for (int64_t n = 0; n < d->batch * d->rows * d->columns; n++) {
         int64_t row = n % d->rows, column = n / d->rows % d->columns;
         int64_t batch = n / d->rows / d->columns, at = index_of(d, batch, row, column);
         double sum = 0;
         for (int64_t k = 0; k < m[0].columns; k++)
-            sum += load(d->type, m[0].host, index_of(&m[0], batch, row, k)) *
-                   load(d->type, m[1].host, index_of(&m[1], batch, k, column));
-        sum *= alpha;
-        if (beta != 0)
-            sum += beta * load(d->type, m[2].host, index_of(&m[2], batch, row, column));
-        if (d->type == CUDA_R_64F)
-            ((double *)d->host)[at] = sum;
-        else
-            ((float *)d->host)[at] = (float)sum;
+            sum += load_factor(&m[0], index_of(&m[0], batch, row, k), given.is_tf32) *
+                   load_factor(&m[1], index_of(&m[1], batch, k, column), given.is_tf32);
+        sum *= given.alpha;
+        if (given.beta != 0)
+            sum += given.beta * load(d->type, m[2].host, index_of(&m[2], batch, row, column));
+        dtype_store(dtype_of(d->type), (char *)d->host + at * dtype_bytes(dtype_of(d->type)), sum);
     }
 }
 
-static bool multiply_copies(matrix m[4], const void *const pointers[4], double alpha, double beta,
+static bool multiply_copies(matrix m[4], const void *const pointers[4], scalars given,
                             CUstream stream) {
     bool is_well = true;
     for (int i = 0; i < 4; i++) {
@@ -228,7 +263,7 @@ static bool multiply_copies(matrix m[4], const void *const pointers[4], double a
     }
     is_well = !cuStreamSynchronize(stream) && is_well;
     if (is_well) {
-        multiply(m, alpha, beta);
+        multiply(m, given);
         is_well = !cuMemcpyHtoDAsync((uintptr_t)pointers[3], m[3].host, m[3].bytes, stream) &&
                   !cuStreamSynchronize(stream);
     }
@@ -252,11 +287,17 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     REQUIRE(algo && algo->data[MARK] == ALGORITHM_MARK);
     for (int i = 0; i < 4; i++)
         REQUIRE(pointers[i] && (uintptr_t)pointers[i] % algo->data[ALIGNMENTS + i] == 0);
+    /* The real library would only be slow. */
+    bool is_aligned = ((uintptr_t)A | (uintptr_t)B | (uintptr_t)C | (uintptr_t)D) % 16 == 0;
+    REQUIRE(!is_aligned || algo->data[ALIGNMENTS] >= 16);
     REQUIRE((uintptr_t)workspace % WORKSPACE_ALIGNMENT == 0);
     REQUIRE(workspaceSizeInBytes >= algo->data[WORKSPACE] && workspaceSizeInBytes <= sizeof zeros);
     if (workspaceSizeInBytes > 0)
         REQUIRE(!cuMemcpyHtoDAsync((uintptr_t)workspace, zeros, workspaceSizeInBytes, stream));
-    return multiply_copies(m, pointers, load(m[3].type, alpha, 0), load(m[3].type, beta, 0), stream)
-               ? CUBLAS_STATUS_SUCCESS
-               : CUBLAS_STATUS_EXECUTION_FAILED;
+    int64_t scale_type = VALUE(computeDesc, MATMUL_DESC_SCALE_TYPE);
+    scalars given = {load(scale_type, alpha, 0), load(scale_type, beta, 0),
+                     ((const record *)computeDesc)->values[COMPUTE_TYPE] ==
+                         CUBLAS_COMPUTE_32F_FAST_TF32};
+    return multiply_copies(m, pointers, given, stream) ? CUBLAS_STATUS_SUCCESS
+                                                       : CUBLAS_STATUS_EXECUTION_FAILED;
 }

@@ -99,9 +99,11 @@ if have_cublaslt_stand_in
   cublaslt_stand_in = shared_module(
     'cublaslt_stand_in',
     'cublaslt.c',
+    meson.project_source_root() / 'tools/dtype.c',
     c_args: unsanitized,
     link_args: unsanitized,
-    dependencies: cuda_driver_dep,
+    dependencies: [cuda_driver_dep, cc.find_library('m')],
+    include_directories: include_directories('../..', '../../api/include'),
     implicit_include_directories: false,
   )
   foreach major : ['12', '13']

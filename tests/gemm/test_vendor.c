@@ -1,4 +1,5 @@
 /* The vendor engine, on whichever library PORTMEM_DEVICE brings. */
+#include "tests/support/accuracy.h"
 #include "tests/support/gemm_trial.h"
 
 #include <math.h>
@@ -26,6 +27,7 @@ static void check_random_products(portmem_dtype type, int64_t forms) {
             *sizes[axis] = rng_next(&random) % 8 ? rng_between(&random, 2, 70)
                                                  : rng_between(&random, 0, forms == 8);
         randomise_product(&given, &random);
+        given.has_bias &= type <= PORTMEM_DTYPE_F64; /* else it has a test of its own */
         check_product(given, vendor_within((uint64_t)RNG_PICK(&random, limits)));
     }
 }
@@ -37,6 +39,81 @@ Test(vendor, random_in_f32) {
 Test(vendor, random_in_f64) {
     skip_without_f64();
     check_random_products(PORTMEM_DTYPE_F64, by_scale(1, 1, 8));
+}
+
+static portmem_device_info test_device(void) {
+    portmem_device_info device = PORTMEM_DEVICE_INFO();
+    assert_ok(portmem_context_get_device(test_context(), &device));
+    return device;
+}
+
+static void run_with(gemm_trial *t, portmem_plan_options options) {
+    portmem_gemm_args args = gemm_trial_upload(t);
+    assert_ok(
+        portmem_gemm(test_queue(), &t->given.desc, &options, t->given.alpha, t->given.beta, &args));
+    guarded_download(&t->d.memory);
+}
+
+static void check_bias_after_rounding(portmem_dtype type) {
+    gemm_case given = PRODUCT(19, 24, 40, PORTMEM_GEMM_TYPES(type));
+    given.beta = 0.5;
+    gemm_trial plain = gemm_trial_create(given, 1);
+    given.desc.activation = PORTMEM_ACTIVATION_RELU;
+    gemm_trial biased = gemm_trial_create(given, 1);
+    biased.given.has_bias = true;
+    run_with(&plain, vendor_within(0));
+    run_with(&biased, vendor_within(0));
+    for (int64_t i = 0; i < 19 * 24; i++) {
+        double sum = guarded_get(&plain.d.memory, i) + guarded_get(&biased.bias.memory, i % 24);
+        cr_assert_eq(guarded_get(&biased.d.memory, i), round_to_type(type, (float)fmax(sum, 0)));
+    }
+    gemm_trial_destroy(&plain);
+    gemm_trial_destroy(&biased);
+}
+
+static void check_refusal(portmem_dtype type) {
+    portmem_gemm_desc desc = PORTMEM_GEMM_DESC(.m = 64, .n = 64, .k = 64, PORTMEM_GEMM_TYPES(type));
+    portmem_plan_options options = vendor_within(0);
+    portmem_plan *plan;
+    expect_refusal(portmem_gemm_plan(test_context(), &desc, &options, &plan),
+                   PORTMEM_ERROR_UNSUPPORTED, "f16 here, since clblast cannot sum it in f32");
+    options = PORTMEM_PLAN_OPTIONS(.flags = PORTMEM_PLAN_DESCRIBE_ONLY | PORTMEM_PLAN_WITH_VENDOR);
+    assert_ok(portmem_gemm_plan(test_context(), &desc, &options, &plan));
+    cr_expect_neq(info_of(plan).engine, PORTMEM_ENGINE_VENDOR);
+    portmem_plan_destroy(plan);
+}
+
+Test(vendor, sums_16_bit_types_in_f32_or_refuses_them) {
+    portmem_device_info device = test_device();
+    portmem_dtype last = device.capability_major >= 8 || device.backend == PORTMEM_BACKEND_OPENCL
+                             ? PORTMEM_DTYPE_BF16
+                             : PORTMEM_DTYPE_F16;
+    for (portmem_dtype type = PORTMEM_DTYPE_F16; type <= last; type++) {
+        if (device.backend == PORTMEM_BACKEND_OPENCL) {
+            check_refusal(type);
+        } else {
+            check_random_products(type, by_scale(1, 8, 8));
+            check_bias_after_rounding(type);
+        }
+    }
+}
+
+/* A real library is free not to use TF32. The stand-in always does, where it may. */
+Test(vendor, uses_tf32_only_where_it_is_allowed) {
+    gemm_case given = PRODUCT(64, 64, 64);
+    given.is_positive = true;
+    gemm_trial exact = gemm_trial_create(given, 1), fast = gemm_trial_create(given, 1);
+    portmem_plan_options options = vendor_within(0);
+    options.math = PORTMEM_MATH_ALLOW_WINOGRAD;
+    run_with(&exact, options);
+    options.math = fast.math = PORTMEM_MATH_ALLOW_TF32;
+    run_with(&fast, options);
+    if (strstr(test_device().name, "(emulated)"))
+        cr_expect_arr_neq(exact.d.memory.host, fast.d.memory.host, sizeof(float) * 64 * 64);
+    gemm_trial_verify(&exact, "exact");
+    gemm_trial_verify(&fast, "TF32");
+    gemm_trial_destroy(&exact);
+    gemm_trial_destroy(&fast);
 }
 
 static double largest_difference(const gemm_trial *one, const gemm_trial *other) {
@@ -94,11 +171,9 @@ static portmem_engine default_engine(portmem_context_options context_options,
 }
 
 Test(vendor, is_the_default_only_for_large_products_on_a_gpu_with_no_limit_set) {
-    portmem_device_info device = PORTMEM_DEVICE_INFO();
-    assert_ok(portmem_context_get_device(test_context(), &device));
     portmem_context_options unset = PORTMEM_CONTEXT_OPTIONS();
     portmem_plan_options plain = PORTMEM_PLAN_OPTIONS();
-    bool is_gpu = device.kind == PORTMEM_DEVICE_GPU;
+    bool is_gpu = test_device().kind == PORTMEM_DEVICE_GPU;
     cr_expect_eq(default_engine(unset, plain, 4096) == PORTMEM_ENGINE_VENDOR, is_gpu);
     cr_expect_neq(default_engine(unset, plain, 200), PORTMEM_ENGINE_VENDOR);
     cr_expect_neq(default_engine(unset, test_plan_options_within(32 << 20), 4096),
