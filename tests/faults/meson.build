@@ -11,16 +11,17 @@ fault_tests = static_library(
   'test_contexts.c',
   'test_operators.c',
   'test_soak.c',
+  'test_streams.c',
   dependencies: unit_test_dep,
 )
 
 # For each: the program, its environment, and what it needs built.
 fault_devices = {}
 if have_opencl
+  # A call of the backend's that opencl.c lacks then fails to link.
   opencl_wraps = []
   foreach name : run_command(
-    'sed', '-nE', 's/^(CALL|ENQUEUE|CREATE|RELEASE|DECLARE)\\((\\w+, )?(cl[A-Z]\\w+).*/\\3/p',
-    files('opencl.c'),
+    'grep', '-rohE', '\\bcl[A-Z]\\w+', meson.project_source_root() / 'backends/opencl',
     check: true,
   ).stdout().split()
     opencl_wraps += '-Wl,--wrap=' + name

@@ -95,6 +95,8 @@ ENQUEUE(clEnqueueWriteBuffer, (cl_command_queue q, cl_mem m, cl_bool blocks, siz
 ENQUEUE(clEnqueueNDRangeKernel, (cl_command_queue q, cl_kernel k, cl_uint rank, const size_t *at,
         const size_t *global, const size_t *local, EVENT_PARAMETERS),
         (q, k, rank, at, global, local, EVENTS))
+ENQUEUE(clEnqueueUnmapMemObject, (cl_command_queue q, cl_mem m, void *mapped, EVENT_PARAMETERS),
+        (q, m, mapped, EVENTS))
 CREATE(cl_command_queue, clCreateCommandQueue, (cl_context c, cl_device_id d,
        cl_command_queue_properties flags, cl_int *code), (c, d, flags, code))
 CREATE(cl_mem, clCreateBuffer, (cl_context c, cl_mem_flags flags, size_t size, void *host,
@@ -108,6 +110,16 @@ RELEASE(cl_kernel, clReleaseKernel)
 RELEASE(cl_mem, clReleaseMemObject)
 RELEASE(cl_program, clReleaseProgram)
 /* clang-format on */
+
+DECLARE(clEnqueueMapBuffer);
+void *__wrap_clEnqueueMapBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks,
+                                cl_map_flags flags, size_t at, size_t size, EVENT_PARAMETERS,
+                                cl_int *code) {
+    *code = fault_of("clEnqueueMapBuffer");
+    return *code == CL_SUCCESS
+               ? __real_clEnqueueMapBuffer(queue, memory, blocks, flags, at, size, EVENTS, code)
+               : NULL;
+}
 
 /* A device that is really lost does no more work, so none may be left behind a failure. */
 DECLARE(clFinish);

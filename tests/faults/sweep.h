@@ -16,6 +16,7 @@ typedef struct story {
     portmem_context *context;
     portmem_queue *queue; /* the context's own */
     portmem_plan *plans[STORY_PLANS];
+    portmem_stream_plan *stream_plan;
     void *host_memory;
     float result[STORY_FLOATS];
 } story;

@@ -86,3 +86,31 @@ static void multiply(story *s) {
 Test(operators, a_product_with_a_borrowed_workspace) {
     sweep(multiply);
 }
+
+static void go_backward(story *s) {
+    portmem_conv_transpose_desc desc = small_layer();
+    portmem_conv_transpose_sizes sizes = PORTMEM_CONV_TRANSPOSE_SIZES();
+    portmem_conv_desc conv = PORTMEM_CONV_DESC();
+    STEP(portmem_conv_transpose_get_sizes(&desc, &sizes));
+    STEP(portmem_conv_transpose_describe_input_gradient(&desc, &conv));
+    story_open(s, NULL);
+    /* The three gradients lie side by side. */
+    uint64_t bytes = sizes.input_bytes + sizes.weight_bytes + sizes.bias_bytes;
+    portmem_operand results = story_upload(s, bytes), weight = story_upload(s, sizes.weight_bytes);
+    portmem_conv_transpose_gradients_args args = PORTMEM_CONV_TRANSPOSE_GRADIENTS_ARGS(
+            .input = story_upload(s, sizes.input_bytes),
+            .output_gradient = story_upload(s, sizes.output_bytes),
+            .weight_gradient = {results.buffer, sizes.input_bytes},
+            .bias_gradient = {results.buffer, sizes.input_bytes + sizes.weight_bytes});
+    faults_start();
+    STEP(portmem_conv(
+        s->queue, &conv, NULL,
+        &PORTMEM_CONV_ARGS(.input = args.output_gradient, .weight = weight, .output = results)));
+    STEP(portmem_conv_transpose_gradients_plan(s->context, &desc, NULL, &s->plans[0]));
+    STEP(portmem_conv_transpose_gradients_run(s->plans[0], s->queue, &args));
+    STEP(portmem_buffer_read(s->queue, s->result, results, bytes));
+}
+
+Test(operators, a_convolution_and_the_gradients) {
+    sweep(go_backward);
+}
