@@ -1,29 +1,41 @@
 # shellcheck shell=bash
-# Builds and installs in the other ways that users do: one backend, static, the newest Meson.
+# Builds, installs and uses portmem from outside the checkout, in each way of docs/installing.md.
 # shellcheck source=scripts/setup.sh
 source "$ROOT/scripts/setup.sh"
 
 need_build_tools
+need_packages git cmake g++ clang python3-venv
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+cd "$scratch" || exit
 export POCL_CACHE_DIR=$BUILD_DIR/tests/cache/pocl PORTMEM_CACHE_DIR=$scratch/cache
+# Unoptimised, since these builds only have to work.
+quick=(--buildtype plain -Dwerror=true -Dtests=disabled -Dexamples=disabled)
 
-# install_as NAME [MESON_OPTION...]: into $prefix.
-install_as() {
-    prefix=$scratch/$1
-    say "building: $*"
-    build "$scratch/build-$1" --prefix "$prefix" --libdir lib --buildtype plain -Dwerror=true "${@:2}"
-    meson install -C "$scratch/build-$1" --quiet
+quietly() { "$@" >"$scratch/log" 2>&1 || die "$* failed:"$'\n'"$(tail -n 40 "$scratch/log")"; }
+
+# shown LANGUAGE WORDS: the block of docs/installing.md that has those words.
+shown() {
+    awk -v fence="\`\`\`$1" -v words="$2" '
+        /^```/ { if (index(block, words)) { printf "%s", block; found = 1 }
+                 block = ""; is_inside = $0 == fence; next }
+        is_inside { block = block $0 "\n" }
+        END { exit !found }' "$ROOT/docs/installing.md" || die "docs/installing.md lost \"$2\""
 }
 
-# run_example [PKG_CONFIG_OPTION...]: against the installation in $prefix.
-run_example() {
-    local flags
-    read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs "$@" portmem)
-    cc -std=c99 -Wall -Wextra -Wpedantic -Werror "$ROOT/examples/upsample.c" -o "$prefix/example" \
-        "${flags[@]}"
-    LD_LIBRARY_PATH=$prefix/lib "$prefix/example" | grep -F 'last row: 7 7 8 8' >/dev/null ||
-        die "the example gave a wrong result"
+new_project() {
+    say "$2"
+    mkdir "$scratch/$1"
+    cd "$scratch/$1" || exit
+    cp "$ROOT/examples/upsample.c" main.c
+}
+
+# upsamples PROGRAM shared|static
+upsamples() {
+    local linking=static
+    [[ $(readelf -d "$1") != *libportmem.so.0* ]] || linking=shared
+    [[ $linking == "$2" ]] || die "$1 took the $linking library"
+    [[ $("$1") == *'last row: 7 7 8 8'* ]] || die "$1 gave a wrong result"
 }
 
 # The only packages that pkg-config can then find are the named ones.
@@ -31,41 +43,118 @@ hide_packages_but() {
     local package folder
     folder=$(mktemp -d -p "$scratch")
     for package; do
-        cp "$(env -u PKG_CONFIG_LIBDIR pkg-config --variable=pcfiledir "$package")/$package.pc" "$folder"
+        cp "$(pkg-config --variable=pcfiledir "$package")/$package.pc" "$folder"
     done
     export PKG_CONFIG_LIBDIR=$folder CMAKE=false
 }
 
-(
+# A repository of the working tree as it is, committed or not.
+make_repository() {
+    mkdir repository
+    git -C "$ROOT" ls-files -z --cached --others --exclude-standard |
+        tar -C "$ROOT" --null --ignore-failed-read -cf - -T - | tar -C repository -xf -
+    git -C repository init -q
+    git -C repository add -A
+    git -C repository -c user.name=portmem -c user.email=portmem@localhost commit -qm snapshot
+}
+
+# Stages under DESTDIR, and then moves to $prefix, as a package manager does.
+install_from_archive() (
+    say "an archive from meson dist, installed through DESTDIR by the newest Meson"
+    python3 -m venv newest
+    quietly newest/bin/python -m pip install meson
+    PATH=$scratch/newest/bin:$PATH
     hide_packages_but OpenCL jansson
-    install_as opencl -Dbackends=opencl -Dtoolkit="$scratch/none"
-    grep -q 'libcriterion-dev' "$scratch/build-opencl/setup.log" ||
-        die "the summary does not say what the tests need"
-    "$prefix/bin/portmem" devices >/dev/null
-    run_example
+    quietly meson setup dist repository
+    grep -q 'libcriterion-dev' log || die "the summary does not say what the tests need"
+    quietly meson dist -C dist --no-tests --formats gztar
+    tar -xf dist/meson-dist/portmem-*.tar.gz
+    quietly meson setup release portmem-*/ --prefix "$prefix" --libdir lib \
+        --default-library both "${quick[@]}"
+    DESTDIR=$scratch/stage quietly meson install -C release
+    [[ ! -e $prefix ]] || die "the installation ignored DESTDIR"
+    mv "stage$prefix" "$prefix"
+    [[ -z $(find stage ! -type d) ]] || die "files were installed outside the prefix"
+    rm -rf release portmem-*/
+    quietly "$prefix/bin/portmem" devices
+    grep -q '^\.TH PORTMEM' "$prefix/share/man/man1/portmem.1" || die "there is no manual page"
 )
 
-if meson setup "$scratch/no-toolkit" "$ROOT" -Dbackends=cuda -Dtoolkit="$scratch/none" \
-    >"$scratch/log" 2>&1 || ! grep -qF "none of $scratch/none" "$scratch/log"; then
-    die "without a toolkit, -Dbackends=cuda must stop and say where it looked"
-fi
+compile_headers() {
+    say "each header alone, as C99, C11 and C++17, with gcc and clang"
+    local header compiler
+    mkdir headers
+    for header in "$prefix"/include/portmem/*.h; do
+        echo "#include <portmem/${header##*/}>" >"headers/${header##*/}.c"
+    done
+    for compiler in {gcc,clang}\ -std=c{99,11} {g++,clang++}\ -xc++\ -std=c++17; do
+        $compiler -fsyntax-only -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wundef -Werror \
+            -I "$prefix/include" headers/*.c
+    done
+}
 
-if has_cuda_toolkit; then
-    (
-        hide_packages_but jansson
-        install_as cuda -Dbackends=cuda
-        ! readelf -d "$prefix/lib/libportmem.so" | grep -E 'NEEDED.*(OpenCL|cuda|nvrtc)' ||
-            die "a CUDA build must start without OpenCL, a driver or NVRTC"
-        "$prefix/bin/portmem" --version >/dev/null
-    )
-else
-    say "skipped the build with CUDA alone: there is no toolkit"
-fi
+use_pkg_config() (
+    new_project pkg-config "pkg-config, shared and static"
+    export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+    shown sh pkg-config >build.sh
+    sh build.sh
+    LD_LIBRARY_PATH=$prefix/lib upsamples ./upsample shared
+    mv "$prefix"/lib/libportmem.so* .
+    sed 's/--libs/--static --libs/; s/^cc/cc -std=c99 -Wall -Wextra -Wpedantic -Werror/' build.sh | sh
+    mv libportmem.so* "$prefix/lib"
+    upsamples ./upsample static
+)
 
-need_packages python3-venv
-python3 -m venv "$scratch/newest"
-"$scratch/newest/bin/python" -m pip install --quiet meson
-PATH=$scratch/newest/bin:$PATH
-install_as static --default-library static
-run_example --static
-say "every build works; the last used Meson $(meson --version)"
+use_cmake() (
+    new_project cmake "CMake, shared and static, after the installation has moved"
+    shown cmake find_package >CMakeLists.txt
+    mv "$prefix" moved
+    quietly cmake -G Ninja -B build -DCMAKE_PREFIX_PATH="$PWD/moved"
+    quietly cmake --build build
+    upsamples build/upsample shared
+    quietly cmake -B build -Dportmem_USE_STATIC_LIBS=ON
+    quietly cmake --build build
+    upsamples build/upsample static
+    sed -i 's/portmem 0.1/portmem 99/' CMakeLists.txt
+    ! cmake -B build >/dev/null 2>&1 || die "CMake took this release for version 99"
+)
+
+use_subproject() (
+    new_project subproject "a Meson subproject from a git URL, with OpenCL alone"
+    mkdir subprojects
+    shown meson dependency >meson.build
+    shown ini wrap-git | sed "s|URL|file://$scratch/repository|" >subprojects/portmem.wrap
+    quietly meson setup build --force-fallback-for portmem --buildtype plain -Dportmem:werror=true \
+        -Dportmem:backends=opencl -Dportmem:toolkit="$scratch/none"
+    quietly ninja -C build
+    [[ ! -e build/subprojects/portmem/tools ]] || die "the subproject built more than the library"
+    upsamples build/upsample shared
+)
+
+build_cuda_alone() (
+    if meson setup no-toolkit repository -Dbackends=cuda -Dtoolkit="$scratch/none" >log 2>&1 ||
+        ! grep -qF "none of $scratch/none" log; then
+        die "without a toolkit, -Dbackends=cuda must stop and say where it looked"
+    fi
+    if ! has_cuda_toolkit; then
+        say "skipped the build with CUDA alone: there is no toolkit"
+        return
+    fi
+    say "CUDA alone"
+    hide_packages_but jansson
+    quietly meson setup cuda repository -Dbackends=cuda "${quick[@]}"
+    quietly ninja -C cuda tools/portmem
+    ! readelf -d cuda/libportmem.so | grep -E 'NEEDED.*(OpenCL|cuda|nvrtc)' ||
+        die "a CUDA build must start without OpenCL, a driver or NVRTC"
+    quietly cuda/tools/portmem --version
+)
+
+prefix=$scratch/prefix
+make_repository
+install_from_archive
+compile_headers
+use_pkg_config
+use_cmake
+use_subproject
+build_cuda_alone
+say "every way works"
