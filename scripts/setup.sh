@@ -69,6 +69,18 @@ need_python_packages() {
     [[ $PATH == "$venv/bin:"* ]] || export PATH=$venv/bin:$PATH
 }
 
+# need_conda_packages NAME PACKAGE...: from conda-forge, into .dev/NAME.
+need_conda_packages() {
+    local prefix=$DEV_DIR/$1
+    shift
+    [[ ! -f $prefix/installed ]] || return 0
+    command -v micromamba >/dev/null || die "please install micromamba, which fetches $*"
+    say "installing with micromamba, into $prefix: $*"
+    rm -rf "$prefix"
+    micromamba create --quiet -y -p "$prefix" -c conda-forge "$@" >&2
+    touch "$prefix/installed"
+}
+
 # Sets TORCH_PYTHON to a Python with PyTorch and NumPy. conda-forge's CPU build is much the smaller.
 need_torch() {
     local prefix=$DEV_DIR/torch
@@ -94,20 +106,28 @@ need_build_tools() {
         need_python_packages meson
 }
 
-# build DIR [MESON_OPTION...]: configures when the options or the packages have changed; compiles.
+# build DIR [MESON_OPTION...]: configures when the options or the packages have changed; compiles
+# all, or $BUILD_TARGET. A new package keeps what was compiled, the tests' kernels included.
 build() {
-    local dir=$1 stamp
+    local dir=$1 options packages again=()
     shift
-    stamp="$* $(meson --version) $(pkg-config --list-all 2>/dev/null | cksum)"
-    if [[ ! -f $dir/build.ninja || $(cat "$dir/dev-options" 2>/dev/null) != "$stamp" ]]; then
+    options="$* $(meson --version)"
+    packages=$(pkg-config --list-all 2>/dev/null | cksum)
+    if [[ -f $dir/build.ninja && $(cat "$dir/dev-options" 2>/dev/null) == "$options" ]]; then
+        again=(--reconfigure)
+    else
         rm -rf "$dir"
         mkdir -p "$dir"
-        meson setup "$dir" "$ROOT" "$@" >"$dir/setup.log" 2>&1 ||
+    fi
+    if [[ $(cat "$dir/dev-packages" 2>/dev/null) != "$packages" ]]; then
+        meson setup "${again[@]}" "$dir" "$ROOT" "$@" >"$dir/setup.log" 2>&1 ||
             die "configuring failed:"$'\n'"$(tail -n 20 "$dir/setup.log")"
         sed -n '/^portmem [0-9]/,/User defined/{/User defined/!p}' "$dir/setup.log" >&2
-        echo "$stamp" >"$dir/dev-options"
+        echo "$options" >"$dir/dev-options"
+        echo "$packages" >"$dir/dev-packages"
     fi
-    ninja -C "$dir" >"$dir/build.log" 2>&1 || die "building failed:"$'\n'"$(cat "$dir/build.log")"
+    ninja -C "$dir" "${BUILD_TARGET:-all}" >"$dir/build.log" 2>&1 ||
+        die "building failed:"$'\n'"$(cat "$dir/build.log")"
 }
 
 # The library, the tool and the examples, with no test dependency, in $PRODUCT_DIR.
@@ -124,7 +144,7 @@ has_cuda_toolkit() {
 
 need_test_tools() {
     need_build_tools
-    need_packages libclblast-dev libcriterion-dev g++ groff-base
+    need_packages libclblast-dev libcriterion-dev g++ groff-base abigail-tools
     need_python_packages numpy pytest
     # Cards before capability 7.5 take NVRTC 12.
     ! has_cuda_toolkit || need_python_packages nvidia-cuda-nvrtc-cu12==12.9.86
