@@ -9,10 +9,12 @@ need_packages git shellcheck clang-tidy
 need_python_packages clang-format==14.0.6 ruff==0.14.0 mypy==1.18.2
 build_with_tests
 
-sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
+sources() { git ls-files --cached --others --exclude-standard -- "$@" ':!tests/releases/*/*'; }
 
 say clang-format
 sources '*.c' '*.h' '*.cpp' '*.cl' '*.cu' | xargs clang-format --dry-run --Werror
+say includes
+sources '*.c' '*.h' '*.cpp' '*.cl' '*.cu' | xargs python3 scripts/check_includes.py
 say shellcheck
 sources '*.sh' dev .ci/run | xargs shellcheck
 say ruff
