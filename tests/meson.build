@@ -33,6 +33,9 @@ unit_test_dep = declare_dependency(
 # At this level Criterion names each test that it skips.
 criterion_args = ['--verbose']
 
+have_pytest = run_command(python, '-c', 'import numpy, pytest', check: false).returncode() == 0
+pytest_args = ['-Bm', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider']
+
 subdir('support')
 subdir('unit')
 subdir('conformance')
@@ -52,3 +55,8 @@ subdir('gemm')
 subdir('stream')
 subdir('faults')
 subdir('threads')
+subdir('docs')
+subdir('releases')
+if have_tools
+  subdir('fuzz')
+endif

@@ -54,13 +54,14 @@ tool_sources = files(
 
 # All but main(), which the fuzzers link too.
 tool_deps = [portmem_dep, jansson_dep, math_dep]
+tool_commands = static_library(
+  'commands',
+  tool_sources,
+  dependencies: tool_deps,
+  include_directories: private_includes,
+)
 tool_dep = declare_dependency(
-  link_with: static_library(
-    'commands',
-    tool_sources,
-    dependencies: tool_deps,
-    include_directories: private_includes,
-  ),
+  link_with: tool_commands,
   dependencies: tool_deps,
   include_directories: private_includes,
 )

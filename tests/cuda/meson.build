@@ -57,7 +57,7 @@ foreach card : ['h100', 'rtx3090', 't4', 'gtx1080ti']
   )
 endforeach
 
-if not have_tools or run_command(python, '-c', 'import pytest', check: false).returncode() != 0
+if not have_tools or not have_pytest
   test('cuda tool', skip, args: skip_args + 'needs the portmem command, and pytest')
   subdir_done()
 endif
@@ -66,7 +66,7 @@ foreach name, suite : {'tool': 'cuda', 'bundle': 'slow'}
   test(
     'cuda ' + name,
     python,
-    args: ['-Bm', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider', files(f'test_@name@.py')],
+    args: pytest_args + files(f'test_@name@.py'),
     env: cuda_driver_env + {
       'BUILD_DIR': meson.project_build_root(),
       'DRIVER_DIR': cuda_driver_env['LD_LIBRARY_PATH'],

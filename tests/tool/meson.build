@@ -6,7 +6,17 @@ if have_examples
   tool_targets += [upsample_example, gemm_example]
 endif
 
-if run_command(python, '-c', 'import numpy, pytest', check: false).returncode() != 0
+spoiled_tool = executable(
+  'spoiled_portmem',
+  'spoiled.c',
+  objects: portmem_tool.extract_objects('main.c'),
+  link_args: '-Wl,--wrap=portmem_gemm_run',
+  dependencies: tool_dep,
+)
+tool_env += {'PORTMEM_SPOILED_TOOL': spoiled_tool.full_path()}
+tool_targets += spoiled_tool
+
+if not have_pytest
   test('tool', skip, args: skip_args + 'needs NumPy and pytest (python3-numpy, python3-pytest)')
   subdir_done()
 endif
@@ -14,7 +24,7 @@ endif
 test(
   'tool',
   python,
-  args: ['-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider', meson.current_source_dir()],
+  args: pytest_args + meson.current_source_dir(),
   env: tool_env,
   depends: tool_targets,
   suite: 'tool',

@@ -1,0 +1,14 @@
+if not (have_tools and have_opencl and have_pytest)
+  test('docs', skip, args: skip_args + 'needs the portmem command, OpenCL and pytest', suite: 'slow')
+  subdir_done()
+endif
+
+test(
+  'docs',
+  python,
+  args: pytest_args + files('test_examples.py'),
+  env: on_cpu + {'BUILD_DIR': meson.project_build_root(), 'TOOLKIT': have_cuda ? cuda_home : ''},
+  depends: portmem_tool,
+  suite: 'slow',
+  timeout: 1800,
+)

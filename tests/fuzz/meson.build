@@ -1,0 +1,9 @@
+# Only clang links this: ./dev fuzz builds it, with the whole library instrumented.
+executable(
+  'fuzz',
+  'targets.c',
+  link_args: '-fsanitize=fuzzer',
+  dependencies: [tool_dep.partial_dependency(includes: true), jansson_dep, library_deps],
+  link_with: [tool_commands, library_objects],
+  build_by_default: false,
+)
