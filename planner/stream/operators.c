@@ -9,7 +9,7 @@
 #define CHANNEL_OVERHEAD 4
 #define WIDTH_GRANULE 16
 #define WIDTH_OVERHEAD 8
-#define HALO_OVERHEAD 0.25 /* of a row that is only staged, in rows that are computed */
+#define HALO_OVERHEAD 0.1 /* of a row that is only staged, in rows that are computed */
 #define MATRIX_GRANULE 64
 #define MATRIX_OVERHEAD 48
 

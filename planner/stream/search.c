@@ -7,13 +7,13 @@
 /* The model counts in something like seconds, but only ever compares cuts. */
 #define COPY_BYTES_PER_SECOND 6e9 /* through the staging memory, by one thread */
 #define RUN_SECONDS 3e-8          /* to start on each contiguous run of a box */
-#define STEP_SECONDS 3e-4         /* for waits, and for the device to fill and drain */
+#define STEP_SECONDS 1e-4         /* to enqueue one, and for the device to fill and drain */
+#define STALL_SECONDS 1e-4        /* more for each copy that the kernels must wait for */
 #define SHARE_OF_PEAK 0.6
 #define GPU_LANES_PER_MULTIPROCESSOR 128
 #define ASSUMED_CLOCK_MHZ 2000
-/* The share of a copy that costs time although kernels run meanwhile. A CPU lends it a core. */
-#define GPU_OVERLAP_COST 0.1
-#define CPU_OVERLAP_COST 0.6
+/* The share of a copy that costs time although kernels run meanwhile. */
+#define OVERLAP_COST 0.2
 /* Taking the whole budget has to save this share of the time. */
 #define MEMORY_COST 0.01
 
@@ -100,12 +100,10 @@ static double cost_of(const search *s, const pm_cut *cut) {
         /* No kernel runs during an input's first copy, or the output's last. */
         double hidden = traffic.buffers > 1 ? (double)(traffic.copies - 1) : 0;
         overlapped += seconds * hidden;
-        alone += seconds * ((double)traffic.copies - hidden);
+        alone += (seconds + STALL_SECONDS) * ((double)traffic.copies - hidden);
     }
     double kernels = kernel_seconds(s, cut);
-    double share =
-        s->limits->device->kind == PORTMEM_DEVICE_CPU ? CPU_OVERLAP_COST : GPU_OVERLAP_COST;
-    double seconds = alone + fmax(kernels, overlapped) + share * fmin(kernels, overlapped) +
+    double seconds = alone + fmax(kernels, overlapped) + OVERLAP_COST * fmin(kernels, overlapped) +
                      STEP_SECONDS * (double)pm_cut_steps(s->nest, cut);
     double bytes = (double)pm_cut_device_bytes(s->nest, cut, s->limits);
     return seconds * (1 + MEMORY_COST * bytes / fmax(1, (double)s->limits->budget_bytes));

@@ -40,26 +40,29 @@ static portmem_stream_plan *described(const portmem_conv_transpose_desc *desc) {
     return plan;
 }
 
-/* Gives how many were cut. */
+/* Gives how many had copies overlap the kernels. */
 static int64_t check_random_streams(layer_family family, int64_t count, uint64_t seed) {
     rng random = {seed};
-    int64_t cut = 0;
+    int64_t overlapped = 0;
     for (int64_t n = 0; n < count; n++) {
         portmem_conv_transpose_desc desc = random_layer(&family, &random);
+        if (n % 2 == 0 && desc.spatial_rank > 1)
+            desc.input_size[0] *= by_scale(4, 12, 12);
         if (n % 3 == 2)
             add_random_window(&desc, false, &random);
         randomise_layouts(&desc, &random);
         portmem_conv_transpose_sizes sizes = sizes_of(&desc);
-        uint64_t budget = random_budget(described(&desc), sizes.output_bytes, &random);
-        cut +=
-            check_stream(&desc, test_plan_options_within(0), budget, rng_next(&random)).chunks > 1;
+        uint64_t budget =
+            random_budget(described(&desc), sizes.input_bytes + sizes.output_bytes, &random);
+        overlapped += check_stream(&desc, test_plan_options_within(0), budget, rng_next(&random))
+                          .is_overlapped;
     }
-    return cut;
+    return overlapped;
 }
 
 Test(stream_conv, random_layers_windows_and_budgets) {
     int64_t count = by_scale(3, 200, 2000);
-    cr_assert_geq(check_random_streams((layer_family){.group_outputs = 1}, count, 1), count / 3);
+    cr_assert_geq(check_random_streams((layer_family){.group_outputs = 1}, count, 1), count / 6);
 }
 
 Test(stream_conv, random_wide_layers) {
@@ -70,14 +73,15 @@ Test(stream_conv, random_wide_layers) {
         {.group_outputs = 8, .width = {.kernel = 3, .stride = 2, .padding = 1, .dilation = 4}},
     };
     for (int64_t i = 0; i < by_scale(1, 1, COUNT(families)); i++)
-        cr_assert_gt(check_random_streams(families[i], by_scale(1, 20, 20), 2 + (uint64_t)i), 0);
+        cr_assert_geq(check_random_streams(families[i], by_scale(1, 20, 20), 2 + (uint64_t)i),
+                      by_scale(0, 1, 1));
 }
 
 Test(stream_conv, every_type) {
     static const portmem_dtype types[] = {PORTMEM_DTYPE_F16, PORTMEM_DTYPE_F64, PORTMEM_DTYPE_BF16};
     for (int64_t i = 0; i < by_scale(0, 2, COUNT(types)); i++)
         cr_assert_gt(
-            check_random_streams((layer_family){.group_outputs = 1, .type = types[i]}, 20, 5), 0);
+            check_random_streams((layer_family){.group_outputs = 1, .type = types[i]}, 100, 5), 0);
 }
 
 Test(stream_conv, weights_larger_than_the_budget_are_cut_by_channels) {
@@ -88,12 +92,12 @@ Test(stream_conv, weights_larger_than_the_budget_are_cut_by_channels) {
 }
 
 /* Its boxes pass through the staging memory in many pieces. */
-Test(stream_conv, large_chunks_overlap) {
+Test(stream_conv, large_chunks) {
     if (by_scale(1, 0, 0))
         return;
     portmem_conv_transpose_desc desc = LAYER("1x1x2500x1100", 1, .kernel = 1);
     portmem_stream_info info = check_stream(&desc, test_plan_options_within(0), 64 << 20, 1);
-    cr_assert_gt(info.download_bytes / info.chunks, info.staging_bytes / 8);
+    cr_assert_gt(info.download_bytes / info.chunks, info.staging_bytes / 2);
 }
 
 Test(stream_conv, an_empty_batch_has_no_chunks) {

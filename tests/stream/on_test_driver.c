@@ -14,7 +14,7 @@ typedef struct rig {
 } rig;
 
 static rig rig_open(void) {
-    portmem_conv_transpose_desc desc = LAYER("1x2x600x1", 1, .kernel = 1);
+    portmem_conv_transpose_desc desc = LAYER("1x2x1500x1", 1, .kernel = 1);
     portmem_plan_options options = test_plan_options_within(0);
     rig r = {.trial = window_trial_create(&desc, false, 1)};
     assert_ok(portmem_conv_transpose_stream_plan(test_context(), &desc, &options, 4096, &r.plan));
@@ -42,7 +42,7 @@ static int expect_staging(void *user_data, double done) {
 Test(stream_cuda, copies_have_pinned_memory_and_streams_of_their_own) {
     rig r = rig_open();
     uint64_t streams = cuda_test_get_usage().streams;
-    cr_assert_gt(stream_info_of(r.plan).chunks, 1);
+    cr_assert(stream_info_of(r.plan).is_overlapped);
     r.args.progress = expect_staging;
     r.args.progress_user_data = &streams;
     rig_run_and_close(&r);

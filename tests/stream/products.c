@@ -26,11 +26,16 @@ static portmem_stream_info check_stream(gemm_case given, uint64_t budget_bytes) 
     return p.info;
 }
 
-/* Gives how many were cut along k. */
-static int64_t check_random_streams(portmem_dtype type, int64_t count, bool may_transpose,
-                                    uint64_t seed) {
+typedef struct tally {
+    int64_t summed; /* cut along k */
+    int64_t overlapped;
+} tally;
+
+static tally check_random_streams(portmem_dtype type, int64_t count, bool may_transpose,
+                                  uint64_t seed) {
     rng random = {seed};
-    int64_t summed = 0, longest = by_scale(12, 40, 150);
+    tally seen = {0};
+    int64_t longest = by_scale(24, 40, 150);
     for (int64_t n = 0; n < count; n++) {
         gemm_case given = PRODUCT(0, 0, 0, PORTMEM_GEMM_TYPES(type));
         portmem_gemm_desc *desc = &given.desc;
@@ -46,19 +51,22 @@ static int64_t check_random_streams(portmem_dtype type, int64_t count, bool may_
             test_context(), desc, &PORTMEM_PLAN_OPTIONS(.flags = PORTMEM_PLAN_DESCRIBE_ONLY),
             UINT64_MAX, &described));
         uint64_t budget = random_budget(described, (uint64_t)(32 * longest * longest), &random);
-        summed += check_stream(given, budget).chunk_shape[3] < desc->k;
+        portmem_stream_info info = check_stream(given, budget);
+        seen.summed += info.chunk_shape[3] < desc->k;
+        seen.overlapped += info.is_overlapped;
     }
-    return summed;
+    return seen;
 }
 
 Test(stream_gemm, random_products_and_budgets) {
     int64_t count = by_scale(4, 60, 400);
-    cr_assert_geq(check_random_streams(PORTMEM_DTYPE_F32, count, by_scale(0, 1, 1), 1), count / 4);
+    tally seen = check_random_streams(PORTMEM_DTYPE_F32, count, by_scale(0, 1, 1), 1);
+    cr_assert(seen.summed >= count / 4 && seen.overlapped >= count / 6);
 }
 
 Test(stream_gemm, sums_of_16_bit_types_are_never_cut) {
-    cr_assert_eq(check_random_streams(PORTMEM_DTYPE_BF16, by_scale(0, 3, 40), false, 2), 0);
-    cr_assert_eq(check_random_streams(PORTMEM_DTYPE_F16, by_scale(0, 0, 40), false, 3), 0);
+    cr_assert_eq(check_random_streams(PORTMEM_DTYPE_BF16, by_scale(0, 3, 40), false, 2).summed, 0);
+    cr_assert_eq(check_random_streams(PORTMEM_DTYPE_F16, by_scale(0, 0, 40), false, 3).summed, 0);
 }
 
 Test(stream_gemm, doubles) {
