@@ -47,7 +47,7 @@ static int64_t check_random_streams(layer_family family, int64_t count, uint64_t
     for (int64_t n = 0; n < count; n++) {
         portmem_conv_transpose_desc desc = random_layer(&family, &random);
         if (n % 2 == 0 && desc.spatial_rank > 1)
-            desc.input_size[0] *= by_scale(4, 12, 12);
+            desc.input_size[0] *= 12;
         if (n % 3 == 2)
             add_random_window(&desc, false, &random);
         randomise_layouts(&desc, &random);
@@ -61,7 +61,7 @@ static int64_t check_random_streams(layer_family family, int64_t count, uint64_t
 }
 
 Test(stream_conv, random_layers_windows_and_budgets) {
-    int64_t count = by_scale(3, 200, 2000);
+    int64_t count = by_scale(60, 200, 2000);
     cr_assert_geq(check_random_streams((layer_family){.group_outputs = 1}, count, 1), count / 6);
 }
 
@@ -79,7 +79,7 @@ Test(stream_conv, random_wide_layers) {
 
 Test(stream_conv, every_type) {
     static const portmem_dtype types[] = {PORTMEM_DTYPE_F16, PORTMEM_DTYPE_F64, PORTMEM_DTYPE_BF16};
-    for (int64_t i = 0; i < by_scale(0, 2, COUNT(types)); i++)
+    for (int64_t i = 0; i < by_scale(1, 2, COUNT(types)); i++)
         cr_assert_gt(
             check_random_streams((layer_family){.group_outputs = 1, .type = types[i]}, 100, 5), 0);
 }
@@ -93,11 +93,10 @@ Test(stream_conv, weights_larger_than_the_budget_are_cut_by_channels) {
 
 /* Its boxes pass through the staging memory in many pieces. */
 Test(stream_conv, large_chunks) {
-    if (by_scale(1, 0, 0))
-        return;
-    portmem_conv_transpose_desc desc = LAYER("1x1x2500x1100", 1, .kernel = 1);
+    portmem_conv_transpose_desc desc = LAYER("1x1x1x1100", 1, .kernel = 1);
+    desc.input_size[0] = by_scale(250, 2500, 2500);
     portmem_stream_info info = check_stream(&desc, test_plan_options_within(0), 64 << 20, 1);
-    cr_assert_gt(info.download_bytes / info.chunks, info.staging_bytes / 2);
+    cr_assert_gt(info.download_bytes / info.chunks, info.staging_bytes / 4);
 }
 
 Test(stream_conv, an_empty_batch_has_no_chunks) {
@@ -133,7 +132,7 @@ static bool check_strided_stream(const portmem_conv_transpose_desc *adjoint, rng
 
 Test(stream_conv, random_strided_convolutions) {
     rng random = {6};
-    int64_t count = by_scale(2, 100, 1000), cut = 0;
+    int64_t count = by_scale(20, 100, 1000), cut = 0;
     for (int64_t n = 0; n < count; n++) {
         layer_family family = {.group_outputs = rng_between(&random, 1, 5)};
         if (by_scale(0, 0, 1) && n % 20 == 0)

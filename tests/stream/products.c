@@ -59,19 +59,20 @@ static tally check_random_streams(portmem_dtype type, int64_t count, bool may_tr
 }
 
 Test(stream_gemm, random_products_and_budgets) {
-    int64_t count = by_scale(4, 60, 400);
+    int64_t count = by_scale(18, 60, 400);
     tally seen = check_random_streams(PORTMEM_DTYPE_F32, count, by_scale(0, 1, 1), 1);
     cr_assert(seen.summed >= count / 4 && seen.overlapped >= count / 6);
 }
 
 Test(stream_gemm, sums_of_16_bit_types_are_never_cut) {
-    cr_assert_eq(check_random_streams(PORTMEM_DTYPE_BF16, by_scale(0, 3, 40), false, 2).summed, 0);
-    cr_assert_eq(check_random_streams(PORTMEM_DTYPE_F16, by_scale(0, 0, 40), false, 3).summed, 0);
+    cr_assert_eq(check_random_streams(PORTMEM_DTYPE_BF16, by_scale(2, 3, 40), false, 2).summed, 0);
+    if (by_scale(0, 0, 1))
+        cr_assert_eq(check_random_streams(PORTMEM_DTYPE_F16, 40, false, 3).summed, 0);
 }
 
 Test(stream_gemm, doubles) {
     skip_without_f64();
-    check_random_streams(PORTMEM_DTYPE_F64, by_scale(0, 3, 40), false, 4);
+    check_random_streams(PORTMEM_DTYPE_F64, by_scale(2, 3, 40), false, 4);
 }
 
 Test(stream_gemm, empty_sums_and_outputs) {

@@ -66,8 +66,9 @@ static int check_random_windows(layer_family family, int64_t count, uint64_t see
 }
 
 Test(windows, random_windows_match_the_whole_layer) {
-    int empty = check_random_windows((layer_family){.group_outputs = 1}, by_scale(4, 300, 3000), 2);
-    cr_assert_geq(empty, by_scale(0, 10, 100));
+    int empty =
+        check_random_windows((layer_family){.group_outputs = 1}, by_scale(100, 300, 3000), 2);
+    cr_assert_geq(empty, by_scale(3, 10, 100));
 }
 
 /* Each place and width of a window may compile a kernel. */
