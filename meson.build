@@ -76,6 +76,9 @@ if have_tools
   subdir('tools')
   subdir('benchmarks')
 endif
+if get_option('python')
+  subdir('python')
+endif
 if have_examples
   subdir('examples')
 endif

@@ -1,0 +1,36 @@
+# The wheel's files, which carry the tag python-runtime: see pyproject.toml. The library and the
+# tool are linked again, since a wheel has no symbolic links and no folder for libraries.
+if not have_tools
+  error('The Python package holds the portmem command, which needs Jansson (libjansson-dev)')
+endif
+
+site_packages = import('python').find_installation(pure: false).get_install_dir()
+install_subdir(
+  'portmem',
+  install_dir: site_packages,
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__', 'snapshot/__pycache__', 'torch/__pycache__'],
+)
+
+packaged_library = shared_library(
+  'portmem',
+  objects: library_objects.extract_all_objects(recursive: false),
+  dependencies: library_deps,
+  link_args: '-Wl,--version-script=' + version_script,
+  install: true,
+  install_dir: site_packages / 'portmem/_native',
+  install_tag: 'python-runtime',
+)
+executable(
+  'portmem',
+  objects: [
+    portmem_tool.extract_all_objects(recursive: false),
+    tool_commands.extract_all_objects(recursive: false),
+  ],
+  link_with: packaged_library,
+  dependencies: [jansson_dep, math_dep, threads_dep],
+  install: true,
+  install_dir: site_packages / 'portmem/_native',
+  install_rpath: '$ORIGIN',
+  install_tag: 'python-runtime',
+)

@@ -1,0 +1,22 @@
+"""Memory-aware GPU kernels on NumPy's arrays. For PyTorch, import portmem.torch.
+
+Bad arguments raise ValueError, a lack of memory MemoryError, and all else RuntimeError.
+"""
+
+from portmem._conv_transpose import conv_transpose1d, conv_transpose2d, conv_transpose3d
+from portmem._matmul import matmul
+from portmem._memory import empty_cache, memory_stats, reset_peak_memory_stats
+from portmem._tool import devices, report
+
+__version__ = "0.1.0"
+__all__ = [
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "devices",
+    "empty_cache",
+    "matmul",
+    "memory_stats",
+    "report",
+    "reset_peak_memory_stats",
+]

@@ -1,0 +1,5 @@
+"""python -m portmem is the portmem command."""
+
+from portmem._tool import main
+
+main()

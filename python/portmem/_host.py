@@ -1,0 +1,62 @@
+"""Runs work on host memory: in place if the device shares it, else streamed or copied."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from portmem import _abi
+from portmem._context import Context, Plan
+from portmem._library import call, new_handle
+from portmem._options import Limits
+from portmem._work import Work
+
+# On a device that shares host memory, larger chunks would only take memory from the program.
+SHARED_STREAM_BYTES = 256 << 20
+
+
+def run_on_host(context: Context, work: Work, limits: Limits) -> None:
+    """Returns once the results are in host memory. However it ends, the device is done with it."""
+    if work.is_empty:
+        return
+    largest = max(view.span_bytes for view in work.views.values())
+    is_in_place = (
+        context.device.shares_host_memory and largest <= context.device.max_allocation_bytes
+    )
+    with context.running:
+        if not is_in_place and work.operator.stream_args:
+            args = work.operator.stream_args(**{n: view.address for n, view in work.views.items()})
+            return _stream(context, work, limits, args)
+        try:
+            _run_whole(context, work, limits, is_in_place)
+        finally:
+            call("queue_finish", context.queue)
+
+
+def _stream(context: Context, work: Work, limits: Limits, args: _abi.Growable) -> None:
+    plan = context.plan(work, limits, SHARED_STREAM_BYTES * context.device.shares_host_memory)
+    name = f"{work.operator.name}_stream_run"
+    call(name, plan.handle, context.queue, *work.operator.scalars, args)
+
+
+def _run_whole(context: Context, work: Work, limits: Limits, is_in_place: bool) -> None:
+    queue, operands = context.queue, {}
+    with ExitStack() as buffers:
+        for name, view in work.views.items():
+            if is_in_place:
+                flags = _abi.HOST_READ_ONLY if name in work.inputs else 0
+                place = context.handle, view.address, view.span_bytes
+                buffer = new_handle("host_buffer_wrap", *place, flags)
+            else:
+                buffer = new_handle("buffer_allocate", queue, view.span_bytes, name.encode())
+            buffers.callback(call, "buffer_free", queue, buffer)
+            operands[name] = _abi.Operand(buffer)
+            if not is_in_place and name in work.inputs:
+                call("buffer_write", queue, operands[name], view.address, view.span_bytes)
+
+        def enqueue(plan: Plan) -> None:
+            work.enqueue(plan.handle, queue, operands)
+
+        context.run_within_memory(work, limits, enqueue)
+        if not is_in_place:
+            for name, view in work.results.items():
+                call("buffer_read", queue, view.address, operands[name], view.span_bytes)

@@ -1,0 +1,106 @@
+"""Describes a transposed convolution and its gradients to the library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Union
+
+from portmem import _abi
+from portmem._library import call
+from portmem._options import read_integer
+from portmem._work import CONV, CONV_TRANSPOSE, GRADIENTS, TYPES, Shape, View, Work, present
+
+Axes = Union[int, Sequence[int]]
+
+
+class Geometry(NamedTuple):
+    """PyTorch's arguments, in its order, with a value for each spatial axis."""
+
+    stride: Shape
+    padding: Shape
+    output_padding: Shape
+    groups: int
+    dilation: Shape
+
+
+def _read_axes(name: str, given: Axes, rank: int, least: int) -> Shape:
+    values: list[object] = [given]
+    if isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0:
+        values = list(given)
+    if len(values) not in (1, rank):
+        raise ValueError(f"{name} is {given!r}: give one number, or one for each of {rank} axes")
+    return tuple(read_integer(name, value, least) for value in values) * (rank // len(values))
+
+
+def read_geometry(
+    rank: int, stride: Axes, padding: Axes, output_padding: Axes, groups: int, dilation: Axes
+) -> Geometry:
+    return Geometry(
+        _read_axes("stride", stride, rank, 1),
+        _read_axes("padding", padding, rank, 0),
+        _read_axes("output_padding", output_padding, rank, 0),
+        read_integer("groups", groups, 1, bits=30),
+        _read_axes("dilation", dilation, rank, 1),
+    )
+
+
+def check_shapes(rank: int, x: Shape, weight: Shape, bias: Shape | None, groups: int) -> None:
+    """What the library cannot see, since it is told each size once. `x` may lack its batch."""
+    if len(x) not in (rank + 1, rank + 2):
+        raise ValueError(f"x has shape {x}, but needs {rank + 2} axes, or {rank + 1} unbatched")
+    if len(weight) != rank + 2:
+        raise ValueError(f"weight has shape {weight}, but needs {rank + 2} axes")
+    if weight[0] != x[-rank - 1]:
+        raise ValueError(
+            f"weight has shape {weight}, for {weight[0]} input channels, but x has {x[-rank - 1]}"
+        )
+    if bias not in (None, (weight[1] * groups,)):
+        raise ValueError(f"bias has shape {bias}, for {weight[1] * groups} output channels")
+
+
+class Layer:
+    """A layer at one input size. Making it checks it. Weights and biases are packed."""
+
+    def __init__(self, x: Shape, weight: Shape, type_name: str, geometry: Geometry) -> None:
+        rank, dtype = len(x) - 2, TYPES[type_name][0]
+        self._desc = _abi.ConvTransposeDesc(
+            spatial_rank=rank,
+            batch=x[0],
+            in_channels=x[1],
+            out_channels=weight[1] * geometry.groups,
+            groups=geometry.groups,
+            input_size=x[2:],
+            kernel_size=weight[2:],
+            stride=geometry.stride,
+            dilation=geometry.dilation,
+            padding_begin=geometry.padding,
+            padding_end=geometry.padding,
+            output_padding=geometry.output_padding,
+            **{f"{name}_type": dtype for name in ("input", "weight", "bias", "output")},
+        )
+        sizes = _abi.ConvTransposeSizes()
+        call("conv_transpose_get_sizes", self._desc, sizes)
+        self.output_shape: Shape = (x[0], self._desc.out_channels, *sizes.output_size[:rank])
+
+    def _on(self, x: View | None, y: View) -> _abi.ConvTransposeDesc:
+        desc = _abi.ConvTransposeDesc.from_buffer_copy(self._desc)
+        if x and x.span_bytes:
+            desc.input_layout, desc.input_strides_elements = _abi.LAYOUT_STRIDED, x.strides
+        if y.span_bytes:
+            desc.output_layout, desc.output_strides_elements = _abi.LAYOUT_STRIDED, y.strides
+        return desc
+
+    def forward(self, x: View, weight: View, bias: View | None, y: View) -> Work:
+        inputs = present(input=x, weight=weight, bias=bias)
+        return Work(CONV_TRANSPOSE, self._on(x, y), inputs, {"output": y})
+
+    def input_gradient(self, dy: View, weight: View, dx: View) -> Work:
+        conv = _abi.ConvDesc()
+        call("conv_transpose_describe_input_gradient", self._on(dx, dy), conv)
+        return Work(CONV, conv, {"input": dy, "weight": weight}, {"output": dx})
+
+    def parameter_gradients(self, x: View, dy: View, dw: View | None, db: View | None) -> Work:
+        inputs = present(input=x if dw else None, output_gradient=dy)
+        return Work(
+            GRADIENTS, self._on(x, dy), inputs, present(weight_gradient=dw, bias_gradient=db)
+        )

@@ -1,0 +1,69 @@
+"""Reads the options that all operations take."""
+
+from __future__ import annotations
+
+import operator
+from typing import Literal, NamedTuple, Union
+
+from portmem import _abi
+from portmem._library import new_handle
+
+Size = Union[int, str]
+Math = Literal["exact", "tf32", "winograd", "fast"]
+
+_MATH_FLAGS = {
+    "exact": _abi.MATH_EXACT,
+    "tf32": _abi.MATH_ALLOW_TF32,
+    "winograd": _abi.MATH_ALLOW_WINOGRAD,
+    "fast": _abi.MATH_ALLOW_TF32 | _abi.MATH_ALLOW_WINOGRAD,
+}
+
+
+class Limits(NamedTuple):
+    """What a plan may use."""
+
+    workspace_bytes: int | None = None  # None leaves it to the library
+    math: int = _abi.MATH_EXACT
+
+    def as_struct(self) -> _abi.PlanOptions:
+        options = _abi.PlanOptions(math=self.math)
+        if self.workspace_bytes is not None:
+            options.workspace_policy = _abi.WORKSPACE_LIMIT
+            options.workspace_limit_bytes = self.workspace_bytes
+        return options
+
+
+def read_integer(name: str, value: object, least: int, bits: int = 63) -> int:
+    """ctypes would wrap a large number, and the library would take 0 for its default."""
+    try:
+        number = operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        raise ValueError(f"{name} is {value!r}, which is not a whole number") from None
+    if number < least:
+        raise ValueError(f"{name} is {number}, and must be at least {least}")
+    if number >= 1 << bits:
+        raise ValueError(f"{name} is {number}, and must be below 2^{bits}")
+    return number
+
+
+def read_text(name: str, value: object) -> bytes:
+    if not isinstance(value, str) or "\0" in value:
+        raise ValueError(f"{name} is {value!r}, which is not plain text")
+    return value.encode()
+
+
+def read_size(name: str, size: Size | None, least: int) -> int | None:
+    if size is None:
+        return None
+    if isinstance(size, str):
+        try:
+            size = new_handle("size_parse", read_text("it", size))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    return read_integer(name, size, least, bits=64)
+
+
+def read_limits(workspace: Size | None, math: Math) -> Limits:
+    if not isinstance(math, str) or math not in _MATH_FLAGS:
+        raise ValueError(f"math is {math!r}; it can be {', '.join(_MATH_FLAGS)}")
+    return Limits(read_size("workspace", workspace, 0), _MATH_FLAGS[math])
