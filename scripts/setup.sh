@@ -98,6 +98,16 @@ need_torch() {
     touch "$prefix/installed"
 }
 
+# Adds what the Python package's tests need to that Python.
+need_torch_test_tools() {
+    local wanted=(pytest monai==1.6.2) stamp=$DEV_DIR/torch/test-tools
+    need_torch
+    [[ $(cat "$stamp" 2>/dev/null) != "${wanted[*]}" ]] || return 0
+    say "installing with pip, into $DEV_DIR/torch: ${wanted[*]}"
+    PIP_ROOT_USER_ACTION=ignore "$TORCH_PYTHON" -m pip install --quiet "${wanted[@]}" >&2
+    echo "${wanted[*]}" >"$stamp"
+}
+
 need_build_tools() {
     need_packages gcc meson ninja-build pkg-config python3 ocl-icd-opencl-dev pocl-opencl-icd \
         libjansson-dev

@@ -14,6 +14,9 @@ on_cpu = test_env + {'PORTMEM_DEVICE': 'opencl'}
 skip = find_program('sh')
 skip_args = ['-c', 'echo "[SKIP] $0"; exit 77']
 
+# A test in a Python with PyTorch: test(name, skip, args: ['-c', with_torch, 'sh', its arguments]).
+with_torch = '[ "$TORCH_PYTHON" ] || { echo "[SKIP] set TORCH_PYTHON"; exit 77; }; exec "$TORCH_PYTHON" "$@"'
+
 under_oclgrind = find_program('under_oclgrind.sh')
 
 # The suite `slow` runs only when asked for: meson test --suite slow.
@@ -48,6 +51,9 @@ endif
 
 subdir('cuda_driver')
 subdir('cuda')
+if have_opencl and have_tools
+  subdir('python')
+endif
 subdir('pool')
 subdir('simt')
 subdir('tuning')

@@ -4,9 +4,6 @@
 source "$ROOT/scripts/setup.sh"
 
 build_with_tests
-if [[ $* == *slow* ]]; then
-    # It reads the pool's snapshots, and is the peer in the GPU bundle's test.
-    need_torch
-    export TORCH_PYTHON
-fi
+need_torch_test_tools
+export TORCH_PYTHON
 run_tests "$BUILD_DIR" "$@"

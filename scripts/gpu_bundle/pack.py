@@ -67,7 +67,7 @@ def clear(bundle: Path) -> None:
     is_taken = any(bundle.iterdir()) if bundle.is_dir() else bundle.exists()
     if is_taken and not (bundle / MARK).exists():
         sys.exit(f"gpu-bundle: {bundle} exists, and is neither an empty folder nor a bundle")
-    for folder in ("bin", "lib", "libexec", "scripts", "test_data"):
+    for folder in ("bin", "lib", "libexec", "python", "scripts", "test_data"):
         shutil.rmtree(bundle / folder, ignore_errors=True)
     place(bundle / MARK).write_text("1\n")
 

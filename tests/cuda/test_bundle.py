@@ -84,6 +84,12 @@ def test_the_peer_runs_and_no_emulated_time_is_kept(bundle, whole_run):
     assert [row["portmem"]["seconds"] for row in figures["rows"]] == [None] * 4
 
 
+@pytest.mark.skipif(not TORCH_PYTHON, reason="TORCH_PYTHON names no Python with PyTorch")
+def test_the_pytorch_layers_run_from_the_bundle(whole_run):
+    row = whole_run[1]["PyTorch layers"]
+    assert (row["verdict"], row["detail"]) == ("passed", "12 tests on cpu (skipped=6)")
+
+
 def test_emulated_tuning_makes_no_defaults(bundle, whole_run):
     assert whole_run[1]["tuning"]["detail"].startswith("2 of 2 problems")
     assert not (bundle.parent / "results/tuning_defaults.txt").exists()

@@ -53,7 +53,6 @@ foreach name, device : devices
 endforeach
 
 if have_tools
-  with_torch = '[ "$TORCH_PYTHON" ] || { echo "[SKIP] set TORCH_PYTHON"; exit 77; }; exec "$TORCH_PYTHON" "$@"'
   test(
     'pool snapshot in PyTorch',
     skip,
