@@ -19,7 +19,10 @@ if have_cuda_driver
     'python, emulated h100': {
       'folder': 'emulated',
       'suite': 'python',
-      'env': cuda_driver_env + {'NVRTC_12': nvrtc_paths.get('12', '')},
+      'env': cuda_driver_env + {
+        'DRIVER_DIR': cuda_driver_env['LD_LIBRARY_PATH'],
+        'NVRTC_12': nvrtc_paths.get('12', ''),
+      },
       'depends': cuda_driver_targets,
     },
   }

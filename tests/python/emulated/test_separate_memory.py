@@ -49,7 +49,7 @@ def test_nvrtc_is_found_in_pips_packages(run_python, tmp_path):
     """A card that NVRTC 13 does not serve, and no NVRTC on the loader's path."""
     folder = tmp_path / "nvidia/cuda_nvrtc/lib"
     folder.mkdir(parents=True)
-    driver = Path(os.environ["LD_LIBRARY_PATH"])
+    driver = Path(os.environ["DRIVER_DIR"])
     (folder / "libnvrtc.so.12").symlink_to(driver / "libnvrtc.so.12")
     (tmp_path / "libcuda.so.1").symlink_to(driver / "libcuda.so.1")
     program = """
