@@ -9,6 +9,8 @@ from harness import (
     HERE,
     Layer,
     Result,
+    fastest,
+    find_cpu,
     geometric_mean,
     layer_arguments,
     mebibytes,
@@ -22,17 +24,6 @@ from harness import (
 
 REFERENCE = "reference"
 LONG_SECONDS = 2.0
-
-
-def find_cpu() -> Result:
-    for device in run_tool("devices")["devices"]:
-        if device["kind"] == "cpu":
-            return dict(device)
-    sys.exit("this benchmark needs an OpenCL CPU device, such as PoCL")
-
-
-def fastest(results: list[Result]) -> Result:
-    return min(results, key=lambda result: float(result["seconds"]))
 
 
 def run_portmem(layer: Layer, *arguments: str) -> Result:

@@ -4,7 +4,6 @@ import argparse
 import os
 import re
 
-from bench_conv_transpose import fastest, find_cpu
 from gemm_products import (
     Product,
     is_large_square,
@@ -14,7 +13,7 @@ from gemm_products import (
     run_peer,
     run_portmem,
 )
-from harness import Result, geometric_mean, print_header, print_row
+from harness import Result, fastest, find_cpu, geometric_mean, print_header, print_row
 
 TINY_RUNS = 2000
 

@@ -69,6 +69,17 @@ def run_torch(layer: Layer, *arguments: str) -> Result:
     )
 
 
+def find_cpu() -> Result:
+    for device in run_tool("devices")["devices"]:
+        if device["kind"] == "cpu":
+            return dict(device)
+    sys.exit("this benchmark needs an OpenCL CPU device, such as PoCL")
+
+
+def fastest(results: list[Result]) -> Result:
+    return min(results, key=lambda result: float(result["seconds"]))
+
+
 def geometric_mean(values: Iterable[float]) -> float:
     logs = [math.log(value) for value in values]
     return math.exp(sum(logs) / len(logs))

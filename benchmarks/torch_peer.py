@@ -24,6 +24,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--layout", default="channels-first")
     parser.add_argument("--tf32", action="store_true")
+    parser.add_argument("--backward", action="store_true", help="with all its gradients")
     parser.add_argument("--repeat", type=int)
     options = parser.parse_args()
     layer, on_gpu = options.layer, options.device != "cpu"
@@ -42,11 +43,16 @@ def main() -> None:
         x, weight = to_channels_last(x), to_channels_last(weight)
     convolve = getattr(torch.nn.functional, f"conv_transpose{len(shape) - 2}d")
     geometry = [axes(layer[key]) for key in ("stride", "padding", "output_padding")]
+    operands = [tensor for tensor in (x, weight, bias) if tensor is not None]
+    for tensor in operands:
+        tensor.requires_grad_(options.backward)
 
     def run() -> tuple[float, int]:
         """The seconds, and the bytes of the output."""
         started = time.perf_counter()
         output = convolve(x, weight, bias, *geometry, groups)
+        if options.backward:  # the output stands in for its gradient, which saves memory
+            torch.autograd.grad(output, operands, output.detach())
         if on_gpu:
             torch.cuda.synchronize()
         return time.perf_counter() - started, output.nbytes
