@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness import (
     HERE,
+    PASSES,
     Layer,
     Result,
     fastest,
@@ -20,16 +21,8 @@ from harness import (
     read_layers,
     run_tool,
     run_torch,
+    shrink_reference,
 )
-
-PASSES = ([], ["--gradient=input"], ["--gradient=weights"])
-
-
-def shrink_reference(layer: Layer) -> Layer:
-    """Its whole backward pass would take PyTorch minutes."""
-    if layer["name"] != "reference":
-        return layer
-    return {**layer, "input_shape": layer["input_shape"].replace("x270x480", "x45x80")}
 
 
 def compare(layer: Layer, device: str, layout: str, rounds: int) -> tuple[list[Result], Result]:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from harness import (
     HERE,
+    PASSES,
     Layer,
     Result,
     geometric_mean,
@@ -25,6 +26,7 @@ from harness import (
     print_row,
     read_layers,
     run_tool,
+    shrink_reference,
 )
 
 FORMAT_VERSION = 1
@@ -55,11 +57,21 @@ def attempt(run: Callable[[], Result]) -> Result:
         return {"error": str(error)}
 
 
-def measure(layer: Layer, layout: str, device: str, peer_device: str) -> Result:
+def run_passes(command: list[str], backward: bool) -> Result:
+    """The forward pass's figures, but the time of all passes and the largest workspace."""
+    results = [run_tool(*command, *options) for options in (PASSES if backward else PASSES[:1])]
+    return {
+        **results[0],
+        "seconds": sum(result["seconds"] for result in results),
+        "workspace_bytes": max(result["workspace_bytes"] for result in results),
+    }
+
+
+def measure(layer: Layer, layout: str, device: str, peer_device: str, backward: bool) -> Result:
     common = [f"--layout={layout}", REPEAT]
     ours = ["bench", "conv-transpose", *layer_arguments(layer), f"--device={device}", *common]
-    theirs = [peer_device, *common]
-    sides = {"portmem": attempt(lambda: run_tool(*ours))}
+    theirs = [peer_device, *common, *(["--backward"] if backward else [])]
+    sides = {"portmem": attempt(lambda: run_passes(ours, backward))}
     if importlib.util.find_spec("torch"):
         sides["f32"] = attempt(lambda: run_peer(layer, *theirs))
         sides["tf32"] = attempt(lambda: run_peer(layer, *theirs, "--tf32"))
@@ -105,18 +117,27 @@ def main() -> None:
     parser.add_argument("--layers", type=Path, default=HERE / "layers.csv")
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--peer-device", help="PyTorch's; by default the same")
+    parser.add_argument("--backward", action="store_true", help="with gradients; channels-first")
     options = parser.parse_args()
+    layouts = LAYOUTS[:1] if options.backward else LAYOUTS
+    layers = read_layers(options.layers)
     names = ("portmem", "cuDNN f32", "cuDNN TF32")
     titles = [f"{name}, {unit}" for unit in ("ms", "MiB beyond tensors") for name in names]
     print_header("Layer", "Layout", *titles)
     rows = []
-    for layer in read_layers(options.layers):
-        for layout in LAYOUTS:
+    for layer in map(shrink_reference, layers) if options.backward else layers:
+        for layout in layouts:
             rows.append(
-                measure(layer, layout, options.device, options.peer_device or options.device)
+                measure(
+                    layer,
+                    layout,
+                    options.device,
+                    options.peer_device or options.device,
+                    options.backward,
+                )
             )
             print_figures(rows[-1])
-        summaries = [summarise(rows, layout, side) for layout in LAYOUTS for side in SIDES[1:]]
+        summaries = [summarise(rows, layout, side) for layout in layouts for side in SIDES[1:]]
         figures = {"version": FORMAT_VERSION, "summaries": summaries, "rows": rows}
         unfinished = options.figures.with_suffix(".unfinished")
         unfinished.write_text(json.dumps(figures, indent=1) + "\n")

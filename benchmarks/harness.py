@@ -19,6 +19,8 @@ HERE = Path(__file__).resolve().parent
 MIB = 1 << 20
 SHAPE_KEYS = ("input_shape", "out_channels", "kernel_size")
 GEOMETRY_KEYS = ("stride", "padding", "output_padding", "groups")
+# The options of `portmem bench` for the forward pass, and for each gradient.
+PASSES = ([], ["--gradient=input"], ["--gradient=weights"])
 
 # Without these, page faults make PyTorch up to three times slower on a CPU.
 WARM_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "100000000000"}
@@ -33,6 +35,13 @@ def layer_arguments(layer: Layer) -> list[str]:
     """The tool's options for a row of a table of layers."""
     arguments = [f"--{key.replace('_', '-')}={layer[key]}" for key in SHAPE_KEYS + GEOMETRY_KEYS]
     return arguments + (["--no-bias"] if layer["bias"] == "0" else [])
+
+
+def shrink_reference(layer: Layer) -> Layer:
+    """For forward plus backward, where the whole layer takes PyTorch too much memory and time."""
+    if layer["name"] != "reference":
+        return layer
+    return {**layer, "input_shape": layer["input_shape"].replace("x270x480", "x45x80")}
 
 
 def anonymous_bytes(process_id: int) -> int:

@@ -48,14 +48,15 @@ def main() -> None:
         tensor.requires_grad_(options.backward)
 
     def run() -> tuple[float, int]:
-        """The seconds, and the bytes of the output."""
+        """The seconds, and the bytes of the results."""
         started = time.perf_counter()
         output = convolve(x, weight, bias, *geometry, groups)
+        results = [output]
         if options.backward:  # the output stands in for its gradient, which saves memory
-            torch.autograd.grad(output, operands, output.detach())
+            results += torch.autograd.grad(output, operands, output.detach())
         if on_gpu:
             torch.cuda.synchronize()
-        return time.perf_counter() - started, output.nbytes
+        return time.perf_counter() - started, sum(result.nbytes for result in results)
 
     warm_up, output_bytes = run()
     result = {"version": torch.__version__, "threads": torch.get_num_threads()}

@@ -11,3 +11,7 @@ if mpi_dep.found()
     dependencies: [portmem_dep, mpi_dep],
   )
 endif
+
+if have_opencl
+  unet_example = executable('unet_decoder', 'unet_decoder.c', dependencies: [portmem_dep, opencl_dep])
+endif

@@ -22,7 +22,8 @@ static void stride_vectors(correlation_space *space, const pm_correlation *c,
                            int64_t channel_stride) {
     int64_t group_stride = channel_stride * c->parameters.channels, lanes = c->block.lanes;
     space->lane_stride = c->is_across_groups ? group_stride : channel_stride;
-    space->vector_stride = c->is_across_groups ? channel_stride : channel_stride * lanes;
+    space->vector_stride =
+        c->is_across_groups ? channel_stride : pm_saturating_mul(channel_stride, lanes);
     space->group_stride =
         c->is_across_groups ? pm_saturating_mul(group_stride, lanes) : group_stride;
 }
@@ -170,9 +171,10 @@ static int64_t prepare_weights(pm_correlation *c, pm_step *step) {
     step->operands[0].slot = PM_SLOT_CONV_PLAIN_WEIGHT;
     step->operands[1].slot = PM_SLOT_CONV_WEIGHT;
     for (int a = 0; a < SPACE_AXES; a++)
-        filter->axes[a].stride *= c->block.lanes;
+        filter->axes[a].stride = pm_saturating_mul(filter->axes[a].stride, c->block.lanes);
     filter->lane_stride = 1;
-    filter->vector_stride = filter->axes[AXIS_OUTER].size * filter->axes[AXIS_OUTER].stride;
+    filter->vector_stride =
+        pm_saturating_mul(filter->axes[AXIS_OUTER].size, filter->axes[AXIS_OUTER].stride);
     filter->group_stride = pm_saturating_mul(filter->vector_stride, p->panels);
     int64_t bytes = pm_saturating_mul(filter->group_stride,
                                       pm_correlation_groups(c) * pm_dtype_bytes(c->block.type));
@@ -192,7 +194,7 @@ portmem_status pm_cpu_plan_conv(const pm_conv_problem *problem, const pm_request
     int64_t prepared_bytes = 0;
     if (problem->has_prepared_weights) {
         prepared_bytes = prepare_weights(&c, &prepare);
-        first_weight_bytes *= c.block.lanes;
+        first_weight_bytes = pm_saturating_mul(first_weight_bytes, c.block.lanes);
     }
     int32_t counts[MAX_BLOCKS] = {0};
     for (int i = 0, blocks = rank_blocks(&c, counts); i < blocks; i++) {

@@ -62,7 +62,7 @@ static double row_cost(const pm_correlation *c, const correlation_space *space) 
         const space_axis *axis = &space->axes[innermost_first[n]];
         if (count == 1)
             stride = axis->stride;
-        if (axis->tile > 1 && axis->stride != count * stride)
+        if (axis->tile > 1 && axis->stride != pm_saturating_mul(count, stride))
             break;
         count *= axis->tile;
     }
@@ -77,9 +77,10 @@ static double staging_cost(const pm_correlation *c) {
     double tensor_bytes = (double)p->kept.axes[AXIS_OUTER].size * p->groups *
                           p->source[AXIS_D].size * (double)p->summed.axes[AXIS_OUTER].size *
                           h->size * w->size * pm_dtype_bytes(c->block.type);
-    int64_t bundle = p->has_bundles ? taps->axes[AXIS_OUTER].tile : 1, stride = w->stride * w->step;
-    int64_t width = pm_min(c->extents[AXIS_W], w->size);
-    double height = (double)pm_min(c->extents[AXIS_H], h->size);
+    int64_t bundle = p->has_bundles ? taps->axes[AXIS_OUTER].tile : 1,
+            stride = pm_saturating_mul(w->stride, w->step);
+    int64_t width = pm_max(1, pm_min(c->extents[AXIS_W], w->size));
+    double height = (double)pm_max(1, pm_min(c->extents[AXIS_H], h->size));
     double planes = (double)(c->pieces * pm_min(c->extents[AXIS_D], p->source[AXIS_D].size)) *
                     p->kept.axes[AXIS_OUTER].tile * p->summed.axes[AXIS_OUTER].tile /
                     (double)bundle;
@@ -87,7 +88,7 @@ static double staging_cost(const pm_correlation *c) {
     if (c->is_across_groups)
         return planes * height * points *
                move_cost(c, width, stride, p->source_group_stride, tensor_bytes);
-    bool are_adjacent = h->stride * h->step == width * stride;
+    bool are_adjacent = pm_saturating_mul(h->stride, h->step) == pm_saturating_mul(width, stride);
     if (are_adjacent && width == c->extents[AXIS_W])
         rows = 1;
     double elements = points * height * (double)bundle, copying, fetching;

@@ -72,7 +72,7 @@ def test_every_part_passes(whole_run):
     assert status == 0, rows
     wanted = ["device", "streams and graphs", "conformance, CUDA", "benchmark", "racecheck"]
     wanted += ["pool, slabs", "pool, mapped", "cuMemAlloc", "page move"]
-    wanted += ["tuning", "cuBLASLt", "products", "streaming"]
+    wanted += ["tuning", "cuBLASLt", "products", "streaming", "gradients"]
     wanted += ["conformance, OpenCL"] if os.environ["HAS_OPENCL"] == "1" else []
     assert [rows[name]["verdict"] for name in wanted] == ["passed"] * len(wanted)
 

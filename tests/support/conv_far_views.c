@@ -2,6 +2,7 @@
 
 #include "tests/support/conv_trial.h"
 #include "tests/support/fixture.h"
+#include "tests/support/gradient_reference.h"
 
 #include <stdlib.h>
 
@@ -36,6 +37,42 @@ static void copy_rows(char *memory, portmem_operand tensor, const int64_t shape[
     assert_ok(portmem_queue_finish(test_queue()));
 }
 
+/* The forward pass's output, which `t` holds, serves as the output's gradient. */
+static void check_far_gradients(const portmem_conv_transpose_desc *desc, conv_trial *t,
+                                const portmem_conv_transpose_args *forward, char *memory) {
+    conv_reference *r = &t->reference;
+    portmem_plan_options options = test_plan_options();
+    double *gradient = test_calloc(t->output.count, sizeof *gradient);
+    for (int64_t i = 0; i < t->output.count; i++)
+        gradient[i] = t->output.host[i];
+
+    guarded results = guarded_create(t->weight.count + t->bias.count, 0);
+    portmem_conv_transpose_gradients_args args =
+        PORTMEM_CONV_TRANSPOSE_GRADIENTS_ARGS(.input = forward->input,
+                                              .output_gradient = forward->output,
+                                              .weight_gradient = results.operand,
+                                              .bias_gradient = results.operand);
+    args.bias_gradient.offset_bytes += (uint64_t)t->weight.count * sizeof(float);
+    assert_ok(portmem_conv_transpose_gradients(test_queue(), desc, &options, &args));
+    guarded_download(&results);
+    exact_sum *expected = reference_parameter_gradients(r, gradient);
+    assert_close(results.host, expected, results.count, "gradients from far views");
+    free(expected);
+    guarded_destroy(&results);
+
+    portmem_conv_desc conv = PORTMEM_CONV_DESC();
+    assert_ok(portmem_conv_transpose_describe_input_gradient(desc, &conv));
+    assert_ok(portmem_conv(test_queue(), &conv, &options,
+                           &PORTMEM_CONV_ARGS(.input = forward->output, .weight = forward->weight,
+                                              .output = forward->input)));
+    copy_rows(memory, forward->input, r->input_shape, desc->input_strides_elements, t->input.host,
+              false);
+    expected = reference_input_gradient(r, gradient);
+    assert_close(t->input.host, expected, t->input.count, "a strided convolution of far views");
+    free(expected);
+    free(gradient);
+}
+
 void check_far_views(portmem_buffer buffer) {
     check_far_views_in_host(buffer, NULL);
 }
@@ -68,6 +105,7 @@ void check_far_views_in_host(portmem_buffer buffer, char *memory) {
                   false);
         t.expected = conv_reference_scatter(r);
         assert_close(t.output.host, t.expected, t.output.count, "a far view");
+        check_far_gradients(&desc, &t, &args, memory);
         conv_trial_destroy(&t);
     }
 }

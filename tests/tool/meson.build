@@ -3,7 +3,8 @@ tool_targets = [portmem_tool]
 if have_examples
   tool_env += {'PORTMEM_UPSAMPLE_EXAMPLE': upsample_example.full_path()}
   tool_env += {'PORTMEM_GEMM_EXAMPLE': gemm_example.full_path()}
-  tool_targets += [upsample_example, gemm_example]
+  tool_env += {'PORTMEM_UNET_EXAMPLE': unet_example.full_path()}
+  tool_targets += [unet_example, upsample_example, gemm_example]
 endif
 
 spoiled_tool = executable(

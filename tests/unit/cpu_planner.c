@@ -71,6 +71,52 @@ Test(cpu_planner, every_valid_layer_has_plans_within_the_limits) {
     }
 }
 
+Test(cpu_planner, every_valid_layer_has_plans_for_its_gradients) {
+    static const uint64_t locals[] = {16 << 10, 32 << 10, 256 << 10, 64 << 20};
+    static const uint32_t widths[] = {1, 4, 8, 16};
+    rng random = {2};
+    for (int trial = 0; trial < 4000; trial++) {
+        uint64_t local = RNG_PICK(&random, locals);
+        uint32_t width = RNG_PICK(&random, widths);
+        portmem_context *context = simulate_cpu(local, width, (uint32_t)any_size(&random, 8));
+        portmem_conv_transpose_desc desc = in_type(any_layer(&random), trial / 2 % 4);
+        portmem_conv_desc conv = PORTMEM_CONV_DESC();
+        if (portmem_conv_transpose_describe_input_gradient(&desc, &conv) != PORTMEM_OK) {
+            cr_assert(strstr(portmem_last_error(), "overflows"), "in a wider type");
+            portmem_context_destroy(context);
+            continue;
+        }
+        conv.weight_format = desc.weight_format;
+        portmem_plan_options options =
+            test_plan_options_within((uint64_t)any_size(&random, 26) - 1);
+        portmem_plan *plan;
+        if ((trial % 2 ? portmem_conv_plan(context, &conv, &options, &plan)
+                       : portmem_conv_transpose_gradients_plan(context, &desc, &options, &plan)) !=
+            PORTMEM_OK)
+            cr_assert_fail("trial %d: %s", trial, portmem_last_error());
+        portmem_plan_info info = info_of(plan);
+        if (info.shared_bytes > local || info.workspace_bytes > options.workspace_limit_bytes ||
+            (info.blocks == 0) != (trial % 2 && desc.batch == 0) ||
+            !(info.tile_efficiency <= 1.001))
+            cr_assert_fail("trial %d: %s", trial, info.tile);
+        portmem_plan_destroy(plan);
+        portmem_context_destroy(context);
+    }
+}
+
+Test(cpu_planner, a_small_gradient_over_a_huge_volume_fills_all_cores_from_a_small_workspace) {
+    portmem_context *context = simulate_cpu(1 << 20, 16, 32);
+    portmem_conv_transpose_desc desc = LAYER("2x16x96x148x200", 2, .kernel = 2, .stride = 2);
+    for (; desc.batch <= 2000; desc.batch *= 10) {
+        portmem_plan *plan;
+        assert_ok(portmem_conv_transpose_gradients_plan(context, &desc, NULL, &plan));
+        cr_expect_geq(info_of(plan).blocks, 32);
+        cr_expect_leq(info_of(plan).workspace_bytes, 1 << 20);
+        portmem_plan_destroy(plan);
+    }
+    portmem_context_destroy(context);
+}
+
 static portmem_plan_info plan_on_cpu(const portmem_conv_transpose_desc *desc, uint64_t local_bytes,
                                      uint32_t vector_width, uint32_t cores) {
     portmem_context *context = simulate_cpu(local_bytes, vector_width, cores);

@@ -5,6 +5,7 @@ test(
     'conv_description.c',
     'cpu_planner.c',
     'sizes.c',
+    'strided_description.c',
     'views.c',
     dependencies: [test_support_dep, unit_test_dep],
   ),

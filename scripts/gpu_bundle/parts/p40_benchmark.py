@@ -8,7 +8,6 @@ from typing import Any
 
 from scripts.gpu_bundle.part import FAILED, PASSED, ROOT, SKIPPED, Host, Part, Row
 
-NAME = "benchmark"
 SMALL_LAYERS = "scripts/gpu_bundle/small_layers.csv"
 
 
@@ -29,15 +28,15 @@ def compare(summary: dict[str, Any]) -> Row:
     )
 
 
-def run(host: Host) -> None:
-    path = host.results / "benchmark.json"
+def run_beside_cudnn(host: Host, name: str, *options: str) -> None:
+    path = host.results / f"{name}.json"
     path.unlink(missing_ok=True)
     command = [sys.executable, "-B", str(ROOT / "benchmarks/beside_cudnn.py"), str(path)]
-    command.append(f"--device={host.device}")
+    command += [f"--device={host.device}", *options]
     if host.is_small:
         command += [f"--layers={ROOT / SMALL_LAYERS}", "--peer-device=cpu"]
-    outcome = host.run(NAME, command, {"PORTMEM_TOOL": host.program("portmem")})
-    row = Row(NAME, outcome.verdict(), outcome.last_line(), outcome.seconds)
+    outcome = host.run(name, command, {"PORTMEM_TOOL": host.program("portmem")})
+    row = Row(name, outcome.verdict(), outcome.last_line(), outcome.seconds)
     host.rows.append(row)
     if not path.exists():
         return
@@ -47,6 +46,10 @@ def run(host: Host) -> None:
     if good < len(figures["rows"]):
         row.verdict = FAILED
     host.rows += map(compare, figures["summaries"])
+
+
+def run(host: Host) -> None:
+    run_beside_cudnn(host, "benchmark")
 
 
 PART = Part(
