@@ -2,6 +2,9 @@
 #define KERNEL(threads, min_blocks_per_sm)                                                         \
     __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
 #define INLINE static inline __attribute__((always_inline))
+/* PoCL compiles three copies of a kernel's body, but only one of a function that it calls. Such a
+ * function also has the registers to itself. Unless told, LLVM would halve its widest vectors. */
+#define OUTLINE static __attribute__((noinline, min_vector_width(512)))
 #define GLOBAL __global
 #define SHARED __local
 #define RESTRICT restrict

@@ -2,15 +2,10 @@
 #ifndef PM_KERNELS_CPU_CORRELATION_BLOCK_H
 #define PM_KERNELS_CPU_CORRELATION_BLOCK_H
 
-#define ALONG_CHANNELS 1
-#define FOLD_TAPS 1
-#define FOLD_PHASES 1
-#define FOLD_DILATION 1
-#define FOLD_PADDING 0
-#define PACKS_LOCALLY 1
-
 #include "kernels/cpu/correlation_stage.h"
-#include "kernels/cpu/register_block.h"
+
+#define PANEL_CHANNELS (BLOCK_CHANNELS * LANES)
+#define BLOCK_VECTORS (BLOCK_SLOTS * BLOCK_CHANNELS)
 
 /* A chunk as the inner loop sees it. */
 typedef struct staged_chunk {
@@ -60,50 +55,65 @@ INLINE void find_live_range(const correlation_parameters *p, const box *tile, i3
     }
 }
 
+/* One row of the panel stays in registers while the slots' elements pass through one. Across
+ * groups, each lane has an element of its own. */
+INLINE void multiply_row(vec *sums, SHARED const real *source, const i64 *starts,
+                         SHARED const vec *row) {
+    vec factors[BLOCK_CHANNELS];
+    UNROLL
+    for (int v = 0; v < BLOCK_CHANNELS; v++)
+        factors[v] = row[v];
+    UNROLL
+    for (int s = 0; s < BLOCK_SLOTS; s++) {
+        vec value = ACROSS_GROUPS ? VEC_AT(SHARED, source + starts[s]) : (vec)source[starts[s]];
+        UNROLL
+        for (int v = 0; v < BLOCK_CHANNELS; v++)
+            sums[s * BLOCK_CHANNELS + v] += value * factors[v];
+        UNROLL
+        for (int v = 0; v < BLOCK_CHANNELS; v++)
+            PIN(sums[s * BLOCK_CHANNELS + v]);
+    }
+}
+
+/* Indices count up to zero, which spares a register. */
 INLINE void multiply_rows(vec *sums, const staged_chunk *chunk, const i64 *starts, i64 first,
-                          i64 end, line_list *lines) {
-    SHARED const real *panel = (SHARED const real *)(chunk->panel + first * BLOCK_CHANNELS);
-    i64 fetching = min(end - first, (i64)(lines->count - lines->fetched));
+                          i64 count, line_list *lines) {
+    SHARED const real *source = chunk->source;
+    SHARED const vec *panel = chunk->panel + first * BLOCK_CHANNELS;
+    i64 fetching = min(count, (i64)(lines->count - lines->fetched));
     SHARED const u64 *addresses = lines->addresses + lines->fetched + fetching;
     SHARED const i32 *offsets = chunk->offsets + first + fetching;
     lines->fetched += fetching;
     NO_UNROLL
-    for (i64 row = -fetching; row < 0; row++, panel += PANEL_CHANNELS) {
+    for (i64 row = -fetching; row < 0; row++, panel += BLOCK_CHANNELS) {
         PREFETCH(addresses[row]);
-        multiply_lag(sums, chunk->source + offsets[row], starts, panel, 0);
+        multiply_row(sums, source + offsets[row], starts, panel);
     }
+    offsets += count - fetching;
     NO_UNROLL
-    for (; offsets < chunk->offsets + end; offsets++, panel += PANEL_CHANNELS)
-        multiply_lag(sums, chunk->source + *offsets, starts, panel, 0);
+    for (i64 row = fetching - count; row < 0; row++, panel += BLOCK_CHANNELS)
+        multiply_row(sums, source + offsets[row], starts, panel);
 }
 
-/* `slots` holds the tile's offsets, and `totals` its rows. */
-INLINE void sum_block(const correlation_parameters *p, const box *tile, SHARED const i32 *slots,
-                      i32 first_row, const staged_chunk *chunk, bool is_first, SHARED vec *totals,
-                      line_list *lines) {
-    i32 first[] = {0, 0}, end[] = {chunk->size[AXIS_D], chunk->size[AXIS_H]};
-    if (chunk->meets_padding)
-        find_live_range(p, tile, first_row, chunk, first, end);
-    i32 plane_rows = chunk->size[AXIS_H] * chunk->line_rows, planes = end[AXIS_D] - first[AXIS_D];
-    i32 row = first[AXIS_D] * plane_rows + first[AXIS_H] * chunk->line_rows;
-    i32 rows = (end[AXIS_H] - first[AXIS_H]) * chunk->line_rows;
-    if (rows == plane_rows) {
-        rows *= planes;
-        planes = 1;
-    }
+/* The rows of a chunk that a block sums: some in each of several planes. */
+typedef struct live_rows {
+    i32 first, count, planes, plane_rows;
+} live_rows;
+
+/* `slots` holds the offsets of the block's rows, and `totals` their sums. */
+OUTLINE void sum_block(SHARED const i32 *slots, const staged_chunk *chunk, live_rows *live,
+                       bool is_first, SHARED vec *totals, line_list *lines) {
     i64 starts[BLOCK_SLOTS];
-    i32 last_row = points_of(tile) - 1;
     UNROLL
     for (int s = 0; s < BLOCK_SLOTS; s++)
-        starts[s] = slots[min(first_row + s, last_row)];
+        starts[s] = slots[s];
     vec sums[BLOCK_VECTORS];
     UNROLL
     for (int i = 0; i < BLOCK_VECTORS; i++)
         sums[i] = 0;
     NO_UNROLL
-    for (; planes > 0; planes--, row += plane_rows)
-        multiply_rows(sums, chunk, starts, row, row + rows, lines);
-    totals += first_row * BLOCK_CHANNELS;
+    for (; live->planes > 0; live->planes--, live->first += live->plane_rows)
+        multiply_rows(sums, chunk, starts, live->first, live->count, lines);
     if (!is_first) {
         UNROLL
         for (int i = 0; i < BLOCK_VECTORS; i++)
@@ -112,6 +122,26 @@ INLINE void sum_block(const correlation_parameters *p, const box *tile, SHARED c
     UNROLL
     for (int i = 0; i < BLOCK_VECTORS; i++)
         totals[i] = sums[i];
+}
+
+INLINE void sum_panel(const correlation_parameters *p, const box *tile, SHARED const i32 *slots,
+                      const staged_chunk *chunk, bool is_first, SHARED vec *totals,
+                      line_list *lines) {
+    i32 plane_rows = chunk->size[AXIS_H] * chunk->line_rows, rows = points_of(tile);
+    NO_UNROLL
+    for (i32 row = 0; row < rows; row += BLOCK_SLOTS) {
+        i32 first[] = {0, 0}, end[] = {chunk->size[AXIS_D], chunk->size[AXIS_H]};
+        if (chunk->meets_padding)
+            find_live_range(p, tile, row, chunk, first, end);
+        live_rows live = {first[AXIS_D] * plane_rows + first[AXIS_H] * chunk->line_rows,
+                          (end[AXIS_H] - first[AXIS_H]) * chunk->line_rows,
+                          end[AXIS_D] - first[AXIS_D], plane_rows};
+        if (live.count == plane_rows) {
+            live.count *= live.planes;
+            live.planes = 1;
+        }
+        sum_block(slots + row, chunk, &live, is_first, totals + row * BLOCK_CHANNELS, lines);
+    }
 }
 
 #endif

@@ -21,7 +21,7 @@ typedef struct box_table {
 /* The axes from the innermost out. */
 #define INNER_AXIS(n) ((n) == AXIS_OUTER ? AXIS_OUTER : AXIS_W - (n))
 
-INLINE void locate_box(const correlation_space *space, i64 number, box *b) {
+OUTLINE void locate_box(const correlation_space *space, i64 number, box *b) {
     UNROLL
     for (int n = 0; n < SPACE_AXES; n++) {
         const int a = INNER_AXIS(n);
@@ -36,7 +36,7 @@ INLINE i32 points_of(const box *b) {
 }
 
 /* Most boxes have the size of the one before, and keep its table. */
-INLINE void fill_table(const correlation_space *space, const box *b, box_table *table) {
+OUTLINE void fill_table(const correlation_space *space, const box *b, box_table *table) {
     bool is_same = true;
     UNROLL
     for (int a = 0; a < SPACE_AXES; a++) {

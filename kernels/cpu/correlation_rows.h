@@ -14,7 +14,7 @@ typedef struct box_runs {
     i64 strides[SPACE_AXES];
 } box_runs;
 
-INLINE void find_runs(const correlation_space *space, const box *b, i32 group, box_runs *runs) {
+OUTLINE void find_runs(const correlation_space *space, const box *b, i32 group, box_runs *runs) {
     runs->first = group * space->group_stride;
     UNROLL
     for (int n = 0; n < SPACE_AXES; n++) {
@@ -92,9 +92,9 @@ INLINE void load_run(SHARED vec *to, const bool has_rows, SHARED const i32 *rows
 
 /* Loads `count` vectors of each point, from a group's `first`. Each panel of them starts
  * `panel_pitch` after the one before. */
-INLINE void load_rows(const correlation_parameters *p, const correlation_space *space,
-                      const box_runs *runs, SHARED const i32 *rows, i32 group, i32 first, i32 count,
-                      GLOBAL const element *tensor, SHARED vec *to, i32 panel_pitch) {
+OUTLINE void load_rows(const correlation_parameters *p, const correlation_space *space,
+                       const box_runs *runs, SHARED const i32 *rows, i32 group, i32 first,
+                       i32 count, GLOBAL const element *tensor, SHARED vec *to, i32 panel_pitch) {
     NO_UNROLL
     for (i32 v = 0; v < count; v++) {
         i32 lanes = lanes_of(p, group, first + v);
@@ -167,10 +167,10 @@ INLINE vec load_bias(const correlation_parameters *p, GLOBAL const element *bias
 }
 
 /* The reverse of load_rows(), for the result, with its bias and activation. */
-INLINE void store_rows(const correlation_parameters *p, const box_runs *runs,
-                       SHARED const i32 *rows, i32 group, i32 first, i32 count,
-                       GLOBAL const element *bias, GLOBAL element *result, SHARED const vec *from,
-                       i32 panel_pitch) {
+OUTLINE void store_rows(const correlation_parameters *p, const box_runs *runs,
+                        SHARED const i32 *rows, i32 group, i32 first, i32 count,
+                        GLOBAL const element *bias, GLOBAL element *result, SHARED const vec *from,
+                        i32 panel_pitch) {
     NO_UNROLL
     for (i32 v = 0; v < count; v++) {
         i32 lanes = lanes_of(p, group, first + v);

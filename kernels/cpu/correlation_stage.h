@@ -33,8 +33,8 @@ INLINE i32 count_pieces(const correlation_parameters *p, const box *tile, const 
     return pieces;
 }
 
-INLINE void locate_piece(const correlation_parameters *p, i32 group, const box *tile,
-                         const box *chunk, i64 number, source_piece *piece) {
+OUTLINE void locate_piece(const correlation_parameters *p, i32 group, const box *tile,
+                          const box *chunk, i64 number, source_piece *piece) {
     const box *positions = p->sums_taps ? tile : chunk, *taps = p->sums_taps ? chunk : tile;
     piece->from = group * p->source_group_stride * (ACROSS_GROUPS ? LANES : 1) +
                   positions->origin[AXIS_OUTER] * p->source_sample_stride +
@@ -130,9 +130,9 @@ INLINE bool covers_the_same(const source_piece *a, const source_piece *b) {
 }
 
 /* `cleared_for` is the piece around which all is still zero, if there is one. */
-INLINE void stage_source(const correlation_parameters *p, i32 group, const box *tile,
-                         const box *chunk, GLOBAL const element *source, SHARED real *staged,
-                         source_piece *cleared_for) {
+OUTLINE void stage_source(const correlation_parameters *p, i32 group, const box *tile,
+                          const box *chunk, GLOBAL const element *source, SHARED real *staged,
+                          source_piece *cleared_for) {
     i32 pieces = count_pieces(p, tile, chunk);
     NO_UNROLL
     for (i32 number = 0; number < pieces; number++) {

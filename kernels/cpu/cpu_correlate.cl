@@ -41,8 +41,8 @@ INLINE void divide_memory(const correlation_parameters *p, SHARED char *memory,
     VEC_AT(to_space, (to) + i) =                                                                   \
         VEC_AT(from_space, (from) + i) + ((is_first) ? 0 : VEC_AT(to_space, (to) + i))
 
-INLINE void list_rows(const correlation_parameters *p, const correlation_space *space, const box *b,
-                      GLOBAL const element *tensor, correlation_task *task) {
+OUTLINE void list_rows(const correlation_parameters *p, const correlation_space *space,
+                       const box *b, GLOBAL const element *tensor, correlation_task *task) {
     box_runs runs;
     find_runs(space, b, task->group, &runs);
     i32 vectors = task->panels * BLOCK_CHANNELS, first = task->first_vector;
@@ -98,16 +98,13 @@ INLINE void sum_chunk(const correlation_parameters *p, correlation_task *task, i
                       task->first_vector + panel * BLOCK_CHANNELS, BLOCK_CHANNELS, task->factor,
                       task->panel, 0);
         SHARED vec *totals = task->totals + panel * p->tile_rows * BLOCK_CHANNELS;
-        NO_UNROLL
-        for (i32 row = 0; row < points_of(tile); row += BLOCK_SLOTS)
-            sum_block(p, tile, task->tile_table.offsets, row, &staged, is_first, totals,
-                      &task->lines);
+        sum_panel(p, tile, task->tile_table.offsets, &staged, is_first, totals, &task->lines);
     }
     task->holds_panel = task->panels == 1 && task->end_chunk - task->first_chunk == 1;
 }
 
-INLINE void sum_slice(const correlation_parameters *p, correlation_task *task, i64 tile_number,
-                      const box *tile, bool is_first) {
+OUTLINE void sum_slice(const correlation_parameters *p, correlation_task *task, i64 tile_number,
+                       const box *tile, bool is_first) {
     i64 chunks = task->end_chunk - task->first_chunk;
     NO_UNROLL
     for (i64 done = 0; done < chunks; done++) {
@@ -156,6 +153,10 @@ cpu_correlate(OPERAND(source), OPERAND(factor), OPERAND(bias), OPERAND(result), 
         box_runs runs;
         locate_box(&p->kept, tile_number, &tile);
         fill_table(&p->kept, &tile, &task.tile_table);
+        /* Slots past the tile's end compute its first row again, and are not stored. */
+        NO_UNROLL
+        for (i32 row = points_of(&tile); row % BLOCK_SLOTS != 0; row++)
+            task.tile_table.offsets[row] = 0;
         find_runs(&p->kept, &tile, task.group, &runs);
         if (accumulates)
             load_rows(p, &p->kept, &runs, task.tile_table.rows, task.group, task.first_vector,

@@ -39,10 +39,7 @@
 #define INPUTS SHARED
 #endif
 
-#if ACROSS_GROUPS /* each lane has inputs of its own, so nothing is broadcast */
-#define LOAD_INPUT(pointer) VEC_AT(INPUTS, pointer)
-#define LOAD_WEIGHT(pointer) VEC_AT(PANEL, pointer)
-#elif ALONG_CHANNELS
+#if ALONG_CHANNELS
 #define LOAD_INPUT(pointer) ((vec)(*(pointer)))
 #define LOAD_WEIGHT(pointer) VEC_AT(PANEL, pointer)
 #else

@@ -74,6 +74,13 @@ INLINE vec widen_vec(const element *lanes) {
 #define KEEP_ORDER()
 #endif
 
+/* A vector is in its register by here, and no later load starts before. */
+#if LANES * (IS_F64 ? 8 : 4) == 64 ? defined(__AVX512F__) : defined(__AVX__)
+#define PIN(vector) __asm__ volatile("" : "+v"(vector)::"memory")
+#else
+#define PIN(vector)
+#endif
+
 #define MAX_INTERLEAVED 16
 
 /* Deals the lanes of `count` vectors out in turn. `count` is a power of two. */

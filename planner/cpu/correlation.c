@@ -69,9 +69,9 @@ static pm_correlation describe(const conv_geometry *g, bool sums_taps, portmem_d
 }
 
 static void set_vectors(pm_cpu_block *block, int32_t vectors) {
+    int32_t registers = pm_cpu_registers(pm_cpu_width(block));
     block->channels = vectors;
-    block->slots = (int32_t)pm_min(MAX_BLOCK_SLOTS,
-                                   (pm_cpu_registers(pm_cpu_width(block)) - vectors - 1) / vectors);
+    block->slots = (int32_t)pm_min(MAX_BLOCK_SLOTS, (registers - vectors - 1) / vectors);
 }
 
 /* The counts of vectors in a block, best first, by the share of the arithmetic that is useful, less
