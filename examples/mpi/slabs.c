@@ -175,7 +175,8 @@ static portmem_conv_transpose_desc describe(const npy_header *x, const npy_heade
 static void take_slab(portmem_conv_transpose_desc *layer, const int64_t *output_size, int rank,
                       int ranks) {
     int axis = layer->spatial_rank == 3 && output_size[1] > output_size[0];
-    int64_t stride = layer->stride[axis], periods = (output_size[axis] + stride - 1) / stride;
+    int64_t stride = layer->stride[axis] ? layer->stride[axis] : 1;
+    int64_t periods = (output_size[axis] + stride - 1) / stride;
     int64_t begin = periods * rank / ranks * stride, end = periods * (rank + 1) / ranks * stride;
     if (begin == end) {
         layer->batch = 0;
