@@ -28,6 +28,7 @@ portmem_conv_transpose_args args;
 portmem_operand a, b, c, x, w, y;
 portmem_buffer concatenation;
 void *d_input;
+float *host_x, *host_w, *host_y;
 uint64_t input_bytes;
 int64_t depth, height, width;
 int m, n, k, lda, ldb, ldc, transa, transb;

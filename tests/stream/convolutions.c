@@ -20,6 +20,7 @@ static portmem_stream_info check_stream(const portmem_conv_transpose_desc *desc,
     assert_ok(
         portmem_conv_transpose_stream_plan(test_context(), desc, &options, budget_bytes, &plan));
     conv_trial t = window_trial_create(desc, seed % 4 != 0, seed);
+    t.math = options.math;
     promise p = promise_open(plan, budget_bytes);
     portmem_conv_stream_args args = host_args(&t, &p);
     assert_ok(portmem_conv_transpose_stream_run(plan, test_queue(), &args));
@@ -89,6 +90,18 @@ Test(stream_conv, weights_larger_than_the_budget_are_cut_by_channels) {
     uint64_t budget = sizes_of(&desc).weight_bytes * 3 / 4;
     portmem_stream_info info = check_stream(&desc, test_plan_options(), budget, 1);
     cr_assert_lt(info.chunk_shape[1], desc.out_channels);
+}
+
+/* Deep enough for Winograd's method and for tensor cores. The window starts inside a stride. */
+Test(stream_conv, a_window_under_fast_math) {
+    portmem_conv_transpose_desc desc =
+        LAYER("1x64x9x100", 32, .kernel = 5, .stride = 2, .padding = 2, .output_padding = 1);
+    desc.window_begin[0] = 3;
+    desc.window_begin[1] = 7;
+    portmem_plan_options options = test_plan_options();
+    options.math = PORTMEM_MATH_ALLOW_TF32 | PORTMEM_MATH_ALLOW_WINOGRAD;
+    check_stream(&desc, options, 64 << 20, 1);
+    cr_assert_gt(check_stream(&desc, options, 600 << 10, 1).chunks, 1);
 }
 
 /* Its boxes pass through the staging memory in many pieces. */

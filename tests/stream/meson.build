@@ -9,12 +9,10 @@ streaming = executable(
   'windows.c',
   dependencies: [test_support_dep, public_test_dep],
 )
-have_pytest = run_command(python, '-c', 'import numpy, pytest', check: false).returncode() == 0
-pytest_args = ['-Bm', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider']
 
 if have_opencl
   # These take long to compile their kernels.
-  slow_cases = '(*/*strided*|*/doubles|*/random_wide_layers)'
+  slow_cases = '(*/*strided*|*/doubles|*/random_wide_layers|*/*fast_math)'
   foreach name, way : {'streaming': ['!', 'opencl'], 'streaming, more': ['@', 'slow']}
     test(
       name,
@@ -27,7 +25,8 @@ if have_opencl
   endforeach
 endif
 
-if have_opencl and have_examples and have_pytest and mpi_dep.found()
+have_open_mpi = find_program('ompi_info', required: false).found()
+if have_opencl and have_examples and have_pytest and have_open_mpi and mpi_dep.found()
   test(
     'mpi example',
     python,
