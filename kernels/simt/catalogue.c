@@ -41,5 +41,5 @@ const pm_simt_tile pm_simt_patch_tiles[PM_SIMT_PATCH_TILE_COUNT] = {
     {64, 16, 4, 4, 128, 200, 5, 16},          /* thinner still */
     {64, 64, 8, 8, 200, 0, 33, INT32_MAX},    /* few rows, and devices with small blocks */
     {32, 64, 4, 8, 128, 200, 33, INT32_MAX},  /* fewer still */
-    {32, 32, 4, 4, 128, 200, 17, 32},
+    {64, 32, 4, 8, 128, 200, 17, 32},
 };

@@ -43,7 +43,18 @@ if have_cuda
   endforeach
 endif
 
+test_paths = executable('test_paths', 'test_paths.c', dependencies: [test_support_dep, public_test_dep])
+
 if have_cuda_driver
+  test(
+    'simt paths',
+    test_paths,
+    args: criterion_args,
+    env: cuda_driver_env + {'PORTMEM_TEST_ENGINE': 'simt'},
+    depends: cuda_driver_targets,
+    suite: 'slow',
+    timeout: 1800,
+  )
   test(
     'simt accesses',
     executable('test_accesses', 'test_accesses.c', dependencies: [simt_test_dep, cuda_driver_dep]),

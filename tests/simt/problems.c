@@ -4,6 +4,8 @@
 #include "api/ops/gemm_description.h"
 #include "base/arithmetic.h"
 #include "planner/builtin_devices.h"
+#include "planner/conv.h"
+#include "planner/conv_gradients.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>
@@ -55,18 +57,41 @@ portmem_device_info builtin_device(const char *name) {
     return device;
 }
 
-const pm_candidates *plan_simt(const portmem_conv_transpose_desc *desc,
-                               const portmem_device_info *device, uint64_t workspace_limit_bytes) {
+const char *const pass_names[PASSES] = {"forward", "input gradient", "weight gradient"};
+
+static portmem_status read_pass(layer_pass pass, const portmem_conv_transpose_desc *desc,
+                                pm_conv_layer *layer) {
+    if (pass == FORWARD)
+        return pm_conv_layer_read(desc, layer);
+    if (pass == PARAMETER_GRADIENTS)
+        return pm_conv_layer_read_gradients(desc, layer);
+    portmem_conv_desc conv = PORTMEM_CONV_DESC();
+    PM_TRY(pm_conv_describe_input_gradient(desc, &conv));
+    conv.weight_format = desc->weight_format;
+    return pm_conv_layer_read_strided(&conv, layer);
+}
+
+const pm_candidates *plan_simt_pass(layer_pass pass, const portmem_conv_transpose_desc *desc,
+                                    const portmem_device_info *device,
+                                    uint64_t workspace_limit_bytes) {
+    static portmem_status (*const planners[PASSES])(const pm_conv_problem *, const pm_request *,
+                                                    pm_candidates *) = {
+        pm_plan_conv_transpose, pm_plan_conv, pm_plan_conv_gradients};
     static pm_candidates candidates;
     pm_conv_layer layer;
-    if (pm_conv_layer_read(desc, &layer) != PORTMEM_OK)
+    if (read_pass(pass, desc, &layer) != PORTMEM_OK)
         return NULL;
     pm_request request = {.device = device,
                           .workspace_limit_bytes = workspace_limit_bytes,
                           .engine = PORTMEM_ENGINE_SIMT};
-    cr_assert_eq(pm_plan_conv_transpose(&layer.problem, &request, &candidates), PORTMEM_OK, "%s",
-                 portmem_last_error());
+    if (planners[pass](&layer.problem, &request, &candidates) != PORTMEM_OK)
+        cr_assert_fail("%s: %s", pass_names[pass], portmem_last_error());
     return &candidates;
+}
+
+const pm_candidates *plan_simt(const portmem_conv_transpose_desc *desc,
+                               const portmem_device_info *device, uint64_t workspace_limit_bytes) {
+    return plan_simt_pass(FORWARD, desc, device, workspace_limit_bytes);
 }
 
 const pm_candidates *plan_simt_gemm(const portmem_gemm_desc *desc,

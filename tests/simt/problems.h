@@ -3,6 +3,7 @@
 #define PM_TESTS_SIMT_PROBLEMS_H
 
 #include "planner/conv_transpose.h"
+#include "tests/support/conv_trial.h"
 #include "tests/support/fixture.h"
 #include "tests/support/random.h"
 
@@ -21,7 +22,21 @@ size_t read_layers(named_layer layers[MAX_LAYERS]);
 
 portmem_device_info builtin_device(const char *name);
 
+/* What a layer is planned for. */
+typedef enum layer_pass {
+    FORWARD,
+    INPUT_GRADIENT,
+    PARAMETER_GRADIENTS,
+    PASSES
+} layer_pass;
+extern const char *const pass_names[PASSES];
+
 /* The next call overwrites the result. NULL if the description is refused. */
+const pm_candidates *plan_simt_pass(layer_pass pass, const portmem_conv_transpose_desc *desc,
+                                    const portmem_device_info *device,
+                                    uint64_t workspace_limit_bytes);
+
+/* The same for the forward pass. */
 const pm_candidates *plan_simt(const portmem_conv_transpose_desc *desc,
                                const portmem_device_info *device, uint64_t workspace_limit_bytes);
 
@@ -34,7 +49,7 @@ int64_t step_constant(const pm_step *step, const char *name);
 /* Distinct kernels. */
 typedef struct variant_set {
     size_t count;
-    pm_kernel_variant variants[256];
+    pm_kernel_variant variants[1024];
 } variant_set;
 
 /* False if the set had it already. */

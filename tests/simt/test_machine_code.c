@@ -38,32 +38,60 @@ static void check_steps(const pm_schedule *best, const char *name,
     }
 }
 
-/* A large square with and without B transposed, and a shape for each other kernel, in both types.
- */
-static void check_products(const portmem_device_info *device, variant_set *seen) {
-    static const int64_t shapes[][5] = {
-        {4096, 4096, 4096, 0}, {4096, 4096, 4096, 1}, {4096, 4096, 4096, 1, 1}, {1000, 999, 1001},
-        {128, 128, 128},       {16, 4096, 4096},      {16, 4096, 4096, 1, 1},   {1, 4096, 4096}};
-    for (size_t i = 0; i < COUNT(shapes); i++) {
+/* A large square with and without B transposed, and a shape for each other kernel. */
+static void check_products(const portmem_device_info *device, portmem_dtype type,
+                           variant_set *seen) {
+    static const int64_t shapes[][4] = {
+        {4096, 4096, 4096, 1}, {16, 4096, 4096, 1}, {4096, 4096, 4096}, {1000, 999, 1001},
+        {128, 128, 128},       {16, 4096, 4096},    {1, 4096, 4096},    {1024, 1024, 100000}};
+    size_t count = by_scale(0, 0, 1) ? COUNT(shapes) : type == PORTMEM_DTYPE_F32 ? 7 : 2;
+    for (size_t i = 0; i < count; i++) {
         const int64_t *shape = shapes[i];
-        portmem_gemm_desc desc = PORTMEM_GEMM_DESC(.m = shape[0], .n = shape[1], .k = shape[2],
-                                                   .transpose_b = (uint32_t)shape[3],
-                                                   PORTMEM_GEMM_TYPES((portmem_dtype)shape[4]));
+        portmem_gemm_desc desc =
+            PORTMEM_GEMM_DESC(.m = shape[0], .n = shape[1], .k = shape[2],
+                              .transpose_b = (uint32_t)shape[3], PORTMEM_GEMM_TYPES(type));
         check_steps(plan_simt_gemm(&desc, device)->schedules, "a product", device, seen);
     }
 }
 
+/* The first `most` layers. */
+static void check_layers(const portmem_device_info *device, layer_pass pass, size_t most,
+                         portmem_dtype type, portmem_layout layout, variant_set *seen) {
+    named_layer layers[MAX_LAYERS];
+    size_t count = read_layers(layers);
+    for (size_t i = 0; i < count && i < most; i++) {
+        portmem_conv_transpose_desc desc = in_type(layers[i].desc, type);
+        desc.input_layout = desc.output_layout = layout;
+        check_steps(plan_simt_pass(pass, &desc, device, DEFAULT_WORKSPACE_BYTES)->schedules,
+                    layers[i].name, device, seen);
+    }
+}
+
+static void check_everything(const portmem_device_info *device, variant_set *seen) {
+    for (portmem_dtype type = PORTMEM_DTYPE_F32; type <= PORTMEM_DTYPE_BF16; type++) {
+        check_products(device, type, seen);
+        for (layer_pass pass = 0; pass < PASSES; pass++) {
+            check_layers(device, pass, MAX_LAYERS, type, PORTMEM_LAYOUT_CHANNELS_FIRST, seen);
+            check_layers(device, pass, MAX_LAYERS, type, PORTMEM_LAYOUT_CHANNELS_LAST, seen);
+        }
+    }
+}
+
+/* Compiles are slow, so below the large scale one card checks the gradients of every layer, another
+ * the reference layer in f16, and the rest its gradients. */
 static void check_registers(const char *device_name) {
     static variant_set seen;
     portmem_device_info device = builtin_device(device_name);
-    named_layer layers[MAX_LAYERS];
-    size_t count = read_layers(layers);
-    for (size_t i = 0; i < count; i++) {
-        const pm_schedule *best =
-            plan_simt(&layers[i].desc, &device, DEFAULT_WORKSPACE_BYTES)->schedules;
-        check_steps(best, layers[i].name, &device, &seen);
+    check_products(&device, PORTMEM_DTYPE_F32, &seen);
+    check_products(&device, PORTMEM_DTYPE_F64, &seen);
+    for (layer_pass pass = 0; pass < PASSES; pass++) {
+        size_t most = pass == FORWARD || strcmp(device_name, "h100") == 0 ? MAX_LAYERS : 1;
+        check_layers(&device, pass, most, PORTMEM_DTYPE_F32, PORTMEM_LAYOUT_CHANNELS_FIRST, &seen);
+        if (strcmp(device_name, "t4") == 0)
+            check_layers(&device, pass, 1, PORTMEM_DTYPE_F16, PORTMEM_LAYOUT_CHANNELS_FIRST, &seen);
     }
-    check_products(&device, &seen);
+    if (by_scale(0, 0, 1))
+        check_everything(&device, &seen);
     cr_log_info("%s: %zu kernels", device_name, seen.count);
 }
 
@@ -154,6 +182,20 @@ Test(main_loop, of_the_reference_layer_is_nearly_all_multiply_adds) {
         portmem_device_info device = builtin_device(main_loop_devices[i]);
         check_main_loop(&device,
                         plan_simt(&layers[0].desc, &device, DEFAULT_WORKSPACE_BYTES)->schedules);
+    }
+}
+
+/* Below the large scale, each on one card. */
+Test(main_loop, of_the_reference_layers_gradients_are_nearly_all_multiply_adds) {
+    named_layer layers[MAX_LAYERS];
+    read_layers(layers);
+    for (size_t i = 0; i < COUNT(main_loop_devices); i++) {
+        portmem_device_info device = builtin_device(main_loop_devices[i]);
+        for (layer_pass pass = INPUT_GRADIENT; pass < PASSES; pass++)
+            if (by_scale(0, 0, 1) || i == (pass == INPUT_GRADIENT ? 3 : 2))
+                check_main_loop(
+                    &device, plan_simt_pass(pass, &layers[0].desc, &device, DEFAULT_WORKSPACE_BYTES)
+                                 ->schedules);
     }
 }
 

@@ -7,30 +7,40 @@
 #include <math.h>
 
 #define MOST_KERNELS 8
+/* Extents also decide whether a gradient's factor comes in quads. */
+#define MOST_GRADIENT_KERNELS 12
 
-Test(simt_layers, most_multiply_adds_are_useful_on_an_h100) {
+static void check_efficiency(layer_pass pass) {
     portmem_device_info device = builtin_device("h100");
     named_layer layers[MAX_LAYERS];
     size_t count = read_layers(layers);
     double log_sum = 0;
     for (size_t i = 0; i < count; i++) {
         const portmem_conv_transpose_desc *desc = &layers[i].desc;
-        const pm_schedule *best = plan_simt(desc, &device, DEFAULT_WORKSPACE_BYTES)->schedules;
+        const pm_schedule *best =
+            plan_simt_pass(pass, desc, &device, DEFAULT_WORKSPACE_BYTES)->schedules;
         const pm_step *step = &best->steps[best->main_step];
         double efficiency = best->multiply_adds / best->issued_multiply_adds;
-        int64_t sums = step_constant(step, "FOLD") * step_constant(step, "ROWS") *
-                       step_constant(step, "COLUMNS");
-        cr_log_info("%s: %s, %.2f useful", layers[i].name, best->tile, efficiency);
-        if (2 * best->multiply_adds > 5e9 && desc->out_channels >= 32)
+        int64_t sums = (pass == FORWARD ? step_constant(step, "FOLD") : 1) *
+                       step_constant(step, "ROWS") * step_constant(step, "COLUMNS");
+        int64_t columns = pass == FORWARD ? desc->out_channels * 2 : desc->in_channels;
+        cr_log_info("%s, %s: %s, %.2f useful", layers[i].name, pass_names[pass], best->tile,
+                    efficiency);
+        if (2 * best->multiply_adds > 5e9 && columns >= 64)
             cr_expect_geq(sums, 64, "%s has %s", layers[i].name, best->tile);
         log_sum += log(efficiency);
     }
-    cr_log_info("geometric mean: %.2f", exp(log_sum / (double)count));
+    cr_log_info("%s, geometric mean: %.2f", pass_names[pass], exp(log_sum / (double)count));
     cr_expect_geq(exp(log_sum / (double)count), 0.7);
 }
 
-static size_t count_kernels(portmem_conv_transpose_desc desc, const portmem_device_info *device,
-                            bool varies_batch) {
+Test(simt_layers, most_multiply_adds_are_useful_on_an_h100) {
+    for (layer_pass pass = 0; pass < PASSES; pass++)
+        check_efficiency(pass);
+}
+
+static size_t count_kernels(layer_pass pass, portmem_conv_transpose_desc desc,
+                            const portmem_device_info *device, bool varies_batch) {
     static variant_set set;
     set.count = 0;
     portmem_conv_transpose_desc usual = desc;
@@ -39,7 +49,8 @@ static size_t count_kernels(portmem_conv_transpose_desc desc, const portmem_devi
         for (int a = 0; a < desc.spatial_rank && !varies_batch; a++)
             desc.input_size[a] = rng_between(&random, 1, 16 + usual.input_size[a] * 2);
         desc.batch = varies_batch ? trial : usual.batch;
-        const pm_candidates *candidates = plan_simt(&desc, device, DEFAULT_WORKSPACE_BYTES);
+        const pm_candidates *candidates =
+            plan_simt_pass(pass, &desc, device, DEFAULT_WORKSPACE_BYTES);
         for (uint32_t i = 0; candidates && i < candidates->schedules[0].step_count; i++)
             variant_set_add(&set, &candidates->schedules[0].steps[i].variant);
     }
@@ -50,13 +61,22 @@ Test(simt_layers, a_thousand_batches_or_extents_share_a_few_kernels) {
     static const char *const devices[] = {"h100", "gtx1080ti"};
     named_layer layers[MAX_LAYERS];
     size_t count = read_layers(layers);
-    for (size_t i = 0; i < count * COUNT(devices); i++) {
-        portmem_device_info device = builtin_device(devices[i / count]);
-        named_layer *layer = &layers[i % count];
-        size_t by_batch = count_kernels(layer->desc, &device, true);
-        size_t by_extent = count_kernels(layer->desc, &device, false);
-        cr_log_info("%s on %s: %zu and %zu kernels", layer->name, device.id, by_batch, by_extent);
-        cr_expect(by_batch <= MOST_KERNELS && by_extent <= MOST_KERNELS, "%s", layer->name);
+    for (layer_pass pass = 0; pass < PASSES; pass++) {
+        size_t most_by_batch = 0, most_by_extent = 0;
+        for (size_t i = 0; i < count * COUNT(devices); i++) {
+            portmem_device_info device = builtin_device(devices[i / count]);
+            named_layer *layer = &layers[i % count];
+            size_t by_batch = count_kernels(pass, layer->desc, &device, true);
+            size_t by_extent = count_kernels(pass, layer->desc, &device, false);
+            cr_expect(by_batch <= MOST_KERNELS &&
+                          by_extent <= (pass == FORWARD ? MOST_KERNELS : MOST_GRADIENT_KERNELS),
+                      "%s on %s, %s: %zu and %zu kernels", layer->name, device.id, pass_names[pass],
+                      by_batch, by_extent);
+            most_by_batch = by_batch > most_by_batch ? by_batch : most_by_batch;
+            most_by_extent = by_extent > most_by_extent ? by_extent : most_by_extent;
+        }
+        cr_log_info("%s: at most %zu and %zu kernels", pass_names[pass], most_by_batch,
+                    most_by_extent);
     }
 }
 
@@ -128,7 +148,7 @@ static portmem_conv_transpose_desc random_problem(rng *random) {
     desc.input_layout = (portmem_layout)rng_between(random, 0, 1);
     desc.output_layout = (portmem_layout)rng_between(random, 0, 1);
     desc.weight_format = (portmem_weight_format)rng_between(random, 0, 1);
-    return desc;
+    return in_type(desc, (portmem_dtype)rng_between(random, 0, 3));
 }
 
 static portmem_device_info random_device(rng *random) {
@@ -164,18 +184,20 @@ static void check_candidates(int trial, const pm_candidates *candidates,
     bool has_fallback = false;
     for (uint32_t i = 0; i < candidates->count; i++) {
         const pm_schedule *schedule = &candidates->schedules[i];
-        const pm_step *main_step = &schedule->steps[schedule->main_step];
         require(schedule->workspace_bytes <= limit);
         require(isfinite(schedule->cost) && schedule->occupancy != 0);
         /* The useful ones of very wide filters are an estimate. */
         require(schedule->multiply_adds <= schedule->issued_multiply_adds * 1.01);
         require(schedule->prepared_weight_bytes == candidates->schedules[0].prepared_weight_bytes);
         require(!schedule->prepared_weight_bytes || step_fits(&schedule->prepare, device));
-        for (uint32_t j = 0; j < schedule->step_count; j++)
+        bool is_small = true;
+        for (uint32_t j = 0; j < schedule->step_count; j++) {
             require(step_fits(&schedule->steps[j], device));
+            is_small &= schedule->steps[j].variant.threads_per_block <= PM_SIMT_MIN_THREADS;
+        }
         for (uint32_t j = 0; j < i; j++)
             require(strcmp(schedule->tile, candidates->schedules[j].tile) != 0);
-        has_fallback |= main_step->variant.threads_per_block <= PM_SIMT_MIN_THREADS;
+        has_fallback |= is_small;
     }
     require(has_fallback);
 }
@@ -184,20 +206,21 @@ Test(simt_planner, no_limit_is_exceeded_and_plans_repeat) {
     static const uint64_t limits[] = {0, 1000, 100000, DEFAULT_WORKSPACE_BYTES, UINT64_MAX};
     rng random = {1};
     int planned = 0;
-    for (int trial = 0; trial < 20000; trial++) {
+    for (int trial = 0; trial < 60000; trial++) {
         portmem_device_info device = random_device(&random);
         portmem_conv_transpose_desc desc = random_problem(&random);
+        layer_pass pass = (layer_pass)(trial % PASSES);
         uint64_t limit = RNG_PICK(&random, limits);
-        const pm_candidates *candidates = plan_simt(&desc, &device, limit);
+        const pm_candidates *candidates = plan_simt_pass(pass, &desc, &device, limit);
         if (!candidates)
             continue;
         planned++;
         check_candidates(trial, candidates, &device, limit);
         pm_schedule first = candidates->schedules[0];
-        const pm_schedule *again = plan_simt(&desc, &device, limit)->schedules;
+        const pm_schedule *again = plan_simt_pass(pass, &desc, &device, limit)->schedules;
         const pm_step *a = &first.steps[first.main_step], *b = &again->steps[again->main_step];
         require(strcmp(a->variant.defines, b->variant.defines) == 0 &&
                 memcmp(a->parameters, b->parameters, sizeof a->parameters) == 0);
     }
-    cr_expect_gt(planned, 10000);
+    cr_expect_gt(planned, 30000);
 }

@@ -1,0 +1,80 @@
+/* The paths of the simt kernels that the conformance table's layers are too small to take. */
+#include "tests/support/fixture.h"
+#include "tests/support/gemm_trial.h"
+#include "tests/support/gradient_trial.h"
+
+#define IS_LARGE by_scale(0, 0, 1)
+
+TestSuite(simt_paths, .fini = close_test_context);
+
+static portmem_plan_options tile_within(const char *tile, uint64_t limit_bytes) {
+    portmem_plan_options options = test_plan_options_within(limit_bytes);
+    options.tile = tile;
+    return options;
+}
+
+static portmem_conv_transpose_desc channels_last(portmem_conv_transpose_desc desc) {
+    desc.input_layout = desc.output_layout = PORTMEM_LAYOUT_CHANNELS_LAST;
+    return desc;
+}
+
+/* 4500 terms: two parts, of which only the first has the bias and only the last activates. */
+Test(simt_paths, a_long_convolution_passes_through_its_output) {
+    portmem_conv_transpose_desc desc =
+        LAYER("1x7x2x4", 500, .kernel = 3, .stride = 2, .padding = 1);
+    desc.activation = PORTMEM_ACTIVATION_RELU;
+    check_strided(&desc, tile_within("tiled-64x16-by-4x4", 0), 1);
+    check_strided(&desc, tile_within("tiled-64x16-by-4x4", 0), 2);
+}
+
+/* With no workspace they take a second set of sums. With room for two slices, each is in parts. */
+Test(simt_paths, long_gradients_are_rounded_once) {
+    for (portmem_dtype type = IS_LARGE ? PORTMEM_DTYPE_F32 : PORTMEM_DTYPE_BF16;
+         type <= PORTMEM_DTYPE_BF16; type++) {
+        portmem_conv_transpose_desc desc = in_type(LAYER("2x6x17000", 1, .kernel = 4), type);
+        uint64_t slice_bytes = type == PORTMEM_DTYPE_F64 ? 6 * 4 * 8 : 6 * 4 * 4;
+        check_gradients(&desc, tile_within("tiled-64x16-by-4x4", 0), 1);
+        check_gradients(&desc, tile_within("tiled-64x16-by-4x4", 2 * slice_bytes), 1);
+    }
+}
+
+Test(simt_paths, a_long_product_in_16_bits_has_a_second_set_of_sums) {
+    gemm_case given = PRODUCT(20, 20, 40000, PORTMEM_GEMM_TYPES(PORTMEM_DTYPE_BF16));
+    given.is_positive = true;
+    check_product(given, tile_within("tiled-32x32", 0));
+}
+
+Test(simt_paths, a_filter_too_large_for_one_word_of_keys) {
+    portmem_conv_transpose_desc desc =
+        LAYER("2x5x2x1x3", 1, .kernel = 17, .stride = 2, .padding = 3);
+    if (IS_LARGE) {
+        check_every_strided_candidate(&desc, test_plan_options());
+        check_every_gradients_candidate(&desc, test_plan_options());
+    }
+    check_strided(&desc, test_plan_options(), 1);
+    check_gradients(&desc, test_plan_options(), 2);
+}
+
+/* Seed 2 misaligns the operands, so that the same kernels move single elements. */
+Test(simt_paths, channels_last_layers_come_in_quads_if_aligned) {
+    for (portmem_dtype type = IS_LARGE ? PORTMEM_DTYPE_F32 : PORTMEM_DTYPE_BF16;
+         type <= PORTMEM_DTYPE_BF16; type++) {
+        portmem_conv_transpose_desc desc = channels_last(in_type(
+            LAYER("2x24x3x7", 16, .kernel = 3, .stride = 2, .padding = 1, .groups = 2), type));
+        for (uint64_t seed = 1; seed <= 2; seed++) {
+            check_strided(&desc, tile_within("tiled-64x16-by-4x4", 1 << 20), seed);
+            check_gradients(&desc, tile_within("team-128-by-8x8", 0), seed);
+        }
+        if (IS_LARGE) {
+            check_every_strided_candidate(&desc, test_plan_options());
+            check_every_gradients_candidate(&desc, test_plan_options());
+        }
+    }
+}
+
+Test(simt_paths, lanes_follow_groups_of_a_few_channels) {
+    portmem_conv_transpose_desc desc =
+        channels_last(LAYER("2x20x5x7", 10, .kernel = 5, .stride = 2, .padding = 1, .groups = 5));
+    check_strided(&desc, test_plan_options(), 1);
+    check_gradients(&desc, test_plan_options(), 1);
+}
