@@ -8,6 +8,14 @@
 #include "kernels/dialect.h"
 #include "kernels/element.h"
 
+/* For a loop whose count or branches are constants only once its function is inlined. Under UNROLL,
+ * Clang would unroll it in part before that, and then leave its arrays in memory. */
+#if defined(__OPENCL_VERSION__) && __clang_major__ >= 8
+#define UNROLL_INLINED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL_INLINED UNROLL
+#endif
+
 #define QUAD_ALIGNMENT(type) (sizeof(type) == 2 ? 8 : 16)
 #define IS_QUAD_ALIGNED(type, at) ((u64)(at) % QUAD_ALIGNMENT(type) == 0)
 
@@ -38,30 +46,29 @@ INLINE void spread_quad(real *values, int step, real4 joined) {
 }
 
 /* An element that has been asked for, but not yet looked at. To widen it is to wait for it, so a
- * kernel does that only a step later. Of a quad of 16-bit elements, which arrives as two words,
- * the first and the third hold a pair each. */
+ * kernel does that only a step later. A quad of 16-bit elements stays whole, in the first of its
+ * four places. */
 #if IS_HALF
-typedef u32 fetched;
+typedef u64 fetched;
 
 INLINE fetched fetch_element(GLOBAL const element *at, bool is_there) {
     return is_there ? READ_ONLY(&at->bits) : 0;
 }
 
-INLINE void spread_pairs(fetched *to, int step, u64 pairs) {
-    to[0] = (u32)pairs;
-    to[2 * step] = (u32)(pairs >> 32);
-    to[step] = to[3 * step] = 0;
+INLINE void keep_quad(fetched *to, int step, u64 bits) {
+    to[0] = bits;
+    to[step] = to[2 * step] = to[3 * step] = 0;
 }
 
 INLINE void fetch_quad(fetched *to, int step, GLOBAL const element *at, bool is_there) {
-    spread_pairs(to, step, is_there ? READ_ONLY((GLOBAL const u64 *)at) : 0);
+    keep_quad(to, step, is_there ? READ_ONLY((GLOBAL const u64 *)at) : 0);
 }
 
 /* Element `index` of those that lie `step` apart, and came as quads or singly. */
 INLINE real widen_fetched(const fetched *from, int step, int index, bool as_quads) {
-    bool is_second = index % 2 == 1 && as_quads;
-    u32 first_word = from[(index - index % 2) * step], own_word = from[index * step];
-    element value = {(unsigned short)(is_second ? first_word >> 16 : own_word)};
+    u32 in_quad = (u32)(from[index / 4 * 4 * step] >> index % 4 * 16),
+        single = (u32)from[index * step];
+    element value = {(unsigned short)(as_quads ? in_quad : single)};
     return widen(value);
 }
 #else
@@ -90,14 +97,14 @@ INLINE void fetch_run(fetched *to, GLOBAL const element *at, bool is_there, int 
     if (width == 4 && as_quad) {
         fetch_quad(to, 1, at, is_there);
     } else {
-        UNROLL
+        UNROLL_INLINED
         for (int i = 0; i < width; i++)
             to[i] = fetch_element(at + i, is_there);
     }
 }
 
 INLINE void widen_run(real *values, const fetched *from, int width, bool as_quad) {
-    UNROLL
+    UNROLL_INLINED
     for (int i = 0; i < width; i++)
         values[i] = widen_fetched(from, 1, i, as_quad);
 }
@@ -120,7 +127,7 @@ INLINE void load_quad(real *values, int step, GLOBAL const element *at, bool is_
 INLINE void load_result_quad(real *values, GLOBAL const result_t *at) {
 #if IS_HALF && !STORES_SUMS
     fetched words[4];
-    spread_pairs(words, 1, *(GLOBAL const u64 *)at);
+    keep_quad(words, 1, *(GLOBAL const u64 *)at);
     widen_run(values, words, 4, true);
 #else
     spread_quad(values, 1, *(GLOBAL const real4 *)at);

@@ -38,14 +38,14 @@ INLINE bool fetches_quads(const stage_source *source, i32 terms) {
 
 INLINE void fetch_step(fetched *values, stage_source *source, i32 terms, stage_side side) {
     if (fetches_quads(source, terms)) {
-        UNROLL
+        UNROLL_INLINED
         for (int i = 0; i < FETCHED(side.extent) / 4; i++)
             fetch_quad(values + 4 * i, 1,
                        source->at + quad_offset(i * THREADS, source->pitch, side), true);
     } else {
         i32 lines = source->lines - unit_line(THREAD, side);
         terms -= unit_term(THREAD, side);
-        UNROLL
+        UNROLL_INLINED
         for (int i = 0; i < FETCHED(side.extent); i++) {
             int number = i / 4 * THREADS;
             bool is_there = unit_line(number, side) + (side.along_terms ? 0 : i % 4) < lines &&

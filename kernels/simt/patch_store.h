@@ -20,7 +20,7 @@ typedef struct patch_outputs {
 /* Adds what the outputs hold to the sums, or else writes the sums. */
 INLINE void move_sums(register_block *block, const patch_outputs *outputs,
                       const offset_t *column_offsets, bool adds, bool has_quads) {
-    UNROLL
+    UNROLL_INLINED
     for (int i = 0; i < ROWS * COLUMNS; i++) {
         int row = i / COLUMNS, column = i % COLUMNS, step = QUAD_COLUMNS == 4 ? 1 : COLUMNS;
         if (has_quads && (row % QUAD_ROWS != 0 || column % QUAD_COLUMNS != 0))

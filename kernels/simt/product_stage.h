@@ -44,7 +44,7 @@ INLINE int unit_term(int number, stage_side side) {
 INLINE void write_side(SHARED real *stage, const fetched *values, bool as_quads, stage_side side) {
     int pitch = STAGE_PITCH(side.extent);
     stage += unit_term(THREAD, side) * pitch + unit_line(THREAD, side);
-    UNROLL
+    UNROLL_INLINED
     for (int i = 0; i < FETCHED(side.extent) / side.width; i++) {
         SHARED real *to =
             stage + unit_term(i * THREADS, side) * pitch + unit_line(i * THREADS, side);
@@ -53,7 +53,7 @@ INLINE void write_side(SHARED real *stage, const fetched *values, bool as_quads,
         if (side.width == 4 && !side.along_terms) {
             *(SHARED real4 *)to = join_quad(unit);
         } else {
-            UNROLL
+            UNROLL_INLINED
             for (int j = 0; j < side.width; j++)
                 to[j * pitch] = unit[j];
         }

@@ -32,7 +32,7 @@ INLINE void block_clear(register_block *block) {
 
 /* Reads `count` values, a multiple of four, from quads that lie `pitch` quads apart. */
 INLINE void read_fragment(real *values, int count, SHARED const real4 *quads, int pitch) {
-    UNROLL
+    UNROLL_INLINED
     for (int i = 0; i < count / 4; i++)
         spread_quad(values + 4 * i, 1, quads[i * pitch]);
 }

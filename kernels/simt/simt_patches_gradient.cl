@@ -111,7 +111,7 @@ simt_patches_gradient(PATCH_OPERANDS, i64 first_block,
 
     register_block block;
     block_clear(&block);
-    if ((IMAGE_WIDTH == 4 || FACTOR_WIDTH == 4) &&
+    if (IMAGE_WIDTH * FACTOR_WIDTH > 1 &&
         (IMAGE_WIDTH == 1 || IS_QUAD_ALIGNED(element, from.image)) &&
         (FACTOR_WIDTH == 1 || IS_QUAD_ALIGNED(element, from.factor)))
         add_positions(&block, p, &share, &from, member, true);

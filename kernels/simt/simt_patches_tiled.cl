@@ -49,7 +49,7 @@ INLINE void aim_fetcher(fetcher *f, SHARED const u32 *row_table,
 }
 
 INLINE void read_steps(patch_entry *entries, SHARED const u32 *ring, stage_side side) {
-    UNROLL
+    UNROLL_INLINED
     for (int i = 0; i < FETCHED(side.extent) / side.width; i++)
         entries[i] = read_entry(ring + unit_term(THREAD, side), RING, unit_term(i * THREADS, side));
 }

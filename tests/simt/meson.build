@@ -70,6 +70,23 @@ if not have_opencl
   subdir_done()
 endif
 
+# Debian's PoCL brings one.
+clang = find_program('clang-18', 'clang-16', 'clang-15', 'clang-14', 'clang', required: false)
+if clang.found()
+  test_clang = executable(
+    'test_clang',
+    'test_clang.c',
+    c_args: [
+      '-DCLANG="@0@"'.format(clang.full_path()),
+      '-DSCRATCH_FOLDER="@0@"'.format(meson.current_build_dir()),
+    ],
+    dependencies: simt_test_dep,
+  )
+  test('simt under Clang', test_clang, args: criterion_args, suite: 'slow', timeout: 1800)
+else
+  test('simt under Clang', skip, args: skip_args + 'needs clang', suite: 'slow')
+endif
+
 # Nearly all of these tests' time is PoCL's compiler, which is three times as fast unoptimised.
 on_opencl = on_cpu + {'PORTMEM_TEST_ENGINE': 'simt'}
 unoptimised = {'POCL_EXTRA_BUILD_FLAGS': '-cl-opt-disable'}

@@ -3,6 +3,8 @@
 #include "tests/support/gemm_trial.h"
 #include "tests/support/gradient_trial.h"
 
+#include <math.h>
+
 #define IS_LARGE by_scale(0, 0, 1)
 
 TestSuite(simt_paths, .fini = close_test_context);
@@ -77,4 +79,21 @@ Test(simt_paths, lanes_follow_groups_of_a_few_channels) {
         channels_last(LAYER("2x20x5x7", 10, .kernel = 5, .stride = 2, .padding = 1, .groups = 5));
     check_strided(&desc, test_plan_options(), 1);
     check_gradients(&desc, test_plan_options(), 1);
+}
+
+/* 1024 channels by 4 taps, with no slices: the longest sum that is one chain. */
+Test(simt_paths, the_longest_chain_of_positive_terms_keeps_the_error_bounds) {
+    portmem_conv_transpose_desc desc = LAYER("1x1024x200", 4, .kernel = 4, .padding = 3);
+    conv_trial t = conv_trial_create(&desc, false, 1);
+    for (int64_t i = 0; i < t.input.count; i++)
+        t.reference.input[i] = fabsf(t.reference.input[i]);
+    for (int64_t i = 0; i < t.weight.count; i++)
+        t.reference.weight[i] = fabsf(t.reference.weight[i]);
+    portmem_plan_options options = test_plan_options_within(0);
+    portmem_plan *plan;
+    assert_ok(portmem_conv_transpose_plan(test_context(), &desc, &options, &plan));
+    conv_trial_run(&t, plan);
+    cr_log_info("relative L2 error: %.1e", t.error);
+    portmem_plan_destroy(plan);
+    conv_trial_destroy(&t);
 }
