@@ -30,10 +30,11 @@ Test(simt_paths, a_long_convolution_passes_through_its_output) {
 }
 
 /* With no workspace they take a second set of sums. With room for two slices, each is in parts. */
-Test(simt_paths, long_gradients_are_rounded_once) {
-    for (portmem_dtype type = IS_LARGE ? PORTMEM_DTYPE_F32 : PORTMEM_DTYPE_BF16;
-         type <= PORTMEM_DTYPE_BF16; type++) {
-        portmem_conv_transpose_desc desc = in_type(LAYER("2x6x17000", 1, .kernel = 4), type);
+Test(simt_paths, long_gradients_take_totals_or_parts) {
+    for (portmem_dtype type = PORTMEM_DTYPE_F32; type <= (IS_LARGE ? PORTMEM_DTYPE_BF16 : 0);
+         type++) {
+        portmem_conv_transpose_desc desc = in_type(
+            LAYER(type <= PORTMEM_DTYPE_F64 ? "2x6x4200" : "2x6x17000", 1, .kernel = 4), type);
         uint64_t slice_bytes = type == PORTMEM_DTYPE_F64 ? 6 * 4 * 8 : 6 * 4 * 4;
         check_gradients(&desc, tile_within("tiled-64x16-by-4x4", 0), 1);
         check_gradients(&desc, tile_within("tiled-64x16-by-4x4", 2 * slice_bytes), 1);
