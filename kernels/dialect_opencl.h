@@ -28,7 +28,20 @@
 #define FLOAT_OF_BITS(bits) as_float(bits)
 #define BITS_OF_FLOAT(value) as_uint(value)
 
-/* These need no cl_khr_fp16. The second rounds to nearest even. */
+/* These need no cl_khr_fp16. The second rounds to nearest even. On x86, PoCL converts vectors in
+ * hardware, but single values in software. */
+#ifdef __F16C__
+INLINE float f16_to_float(unsigned short bits) {
+    ushort4 lanes = (ushort4)(bits, 0, 0, 0);
+    return vload_half4(0, (const half *)&lanes).x;
+}
+
+INLINE unsigned short float_to_f16(float value) {
+    ushort4 lanes;
+    vstore_half4_rte((float4)(value, 0, 0, 0), 0, (half *)&lanes);
+    return lanes.x;
+}
+#else
 INLINE float f16_to_float(unsigned short bits) {
     return vload_half(0, (const half *)&bits);
 }
@@ -38,3 +51,4 @@ INLINE unsigned short float_to_f16(float value) {
     vstore_half_rte(value, 0, (half *)&bits);
     return bits;
 }
+#endif

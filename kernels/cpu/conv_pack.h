@@ -43,10 +43,46 @@ INLINE void prefetch_filters(const conv_geometry *g, GLOBAL const element *filte
         PREFETCH(later + i);
 }
 
+#if ALONG_CHANNELS && !IS_F64
+#if IS_HALF
+#define PAIR uint
+#else
+#define PAIR ulong
+#endif
+typedef PAIR unaligned_pair __attribute__((aligned(2)));
+
+/* LANES filters, two neighbouring taps to a load. The last pair may overlap the one before. */
+INLINE void pack_pairs(PANEL real *row, GLOBAL const element *filters, i64 filter_stride) {
+    UNROLL
+    for (int next = 0; next < FOLD_TAPS; next += 2) {
+        const int tap = next + 1 < FOLD_TAPS ? next : next - 1;
+        union {
+            PAIR pairs[LANES];
+            element halves[2][LANES];
+        } taps;
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            taps.pairs[lane] =
+                *(GLOBAL const unaligned_pair *)(filters + lane * filter_stride + tap);
+        vec low = widen_vec(taps.halves[0]), high = widen_vec(taps.halves[1]);
+        VEC_AT(PANEL, row + tap * PANEL_CHANNELS) = (vec)(low.even, high.even);
+        VEC_AT(PANEL, row + (tap + 1) * PANEL_CHANNELS) = (vec)(low.odd, high.odd);
+    }
+}
+#endif
+
 /* One input channel's weights. Beyond `channels`, the last one repeats; its sums are never stored.
  */
 INLINE void pack_row(PANEL real *row, GLOBAL const element *filters, i64 filter_stride,
                      i32 channels) {
+#if ALONG_CHANNELS && !IS_F64 && FOLD_TAPS > 1
+    if (channels >= PANEL_CHANNELS) {
+        NO_UNROLL
+        for (i32 c = 0; c < PANEL_CHANNELS; c += LANES)
+            pack_pairs(row + c, filters + c * filter_stride, filter_stride);
+        return;
+    }
+#endif
     NO_UNROLL
     for (i32 c = 0; c < PANEL_CHANNELS; c++) {
         UNROLL
