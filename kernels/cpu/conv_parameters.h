@@ -63,6 +63,9 @@ typedef struct cpu_conv_tap {
 #define CPU_CACHE_LINE_BYTES 64
 #define CPU_CACHE_LINE_FLOATS 16
 
+/* Whether a block of so many channels along positions can store them side by side. */
+#define CPU_TURNS_CHANNELS(channels) ((channels) > 1 && ((channels) & ((channels)-1)) == 0)
+
 /* Channels are staged in bundles, whose members lie side by side. Where inputs are broadcast, a
  * bundle fills a cache line, which then serves many steps of the inner loop. */
 #define CPU_BUNDLE_CHANNELS(along_channels) ((along_channels) ? CPU_CACHE_LINE_FLOATS : 1)

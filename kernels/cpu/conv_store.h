@@ -133,11 +133,32 @@ INLINE void store_pieces(const conv_geometry *g, const conv_tile *tile, const co
     }
 }
 
+/* A whole slot whose channels are neighbours: each output's go together. */
+INLINE void store_turned(GLOBAL element *output, i64 step, vec rows[BLOCK_CHANNELS][FOLD_PHASES]) {
+    NO_UNROLL
+    for (i32 f = 0; f < FOLD_PHASES; f++, output += LANES * step) {
+        vec turned[BLOCK_CHANNELS];
+        UNROLL
+        for (int c = 0; c < BLOCK_CHANNELS; c++)
+            turned[c] = rows[c][f];
+        interleave(turned, BLOCK_CHANNELS);
+        if (step == BLOCK_CHANNELS) {
+            copy_out(output, (const real *)turned, BLOCK_CHANNELS * LANES);
+            continue;
+        }
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            copy_out(output + i * step, (const real *)turned + i * BLOCK_CHANNELS, BLOCK_CHANNELS);
+    }
+}
+
 INLINE void store_block(const conv_geometry *g, const conv_tile *tile, const conv_column *column,
                         const conv_destination *to, SHARED const cpu_conv_slot *slots,
                         SHARED vec *sums) {
-    bool is_contiguous =
-        g->axes[AXIS_W].output_stride == 1 && g->axes[AXIS_W].stride == FOLD_PHASES;
+    bool has_all_phases = g->axes[AXIS_W].stride == FOLD_PHASES;
+    bool is_contiguous = has_all_phases && g->axes[AXIS_W].output_stride == 1;
+    bool can_turn = CPU_TURNS_CHANNELS(BLOCK_CHANNELS) && has_all_phases &&
+                    g->output_channel_stride == 1 && column->channels == BLOCK_CHANNELS;
     NO_UNROLL
     for (i32 s = 0; s < BLOCK_SLOTS; s++) {
         if (is_contiguous && slots[s].is_whole) {
@@ -155,7 +176,11 @@ INLINE void store_block(const conv_geometry *g, const conv_tile *tile, const con
             NO_UNROLL
             for (i32 c = 0; c < column->channels; c++)
                 finish_row(&sums[SUM_INDEX(s, c, 0)], to->bias[c], to->floor, rows[c]);
-            store_pieces(g, tile, column, to, slots[s], (const real *)rows);
+            if (can_turn && slots[s].is_whole)
+                store_turned(to->output + slots[s].output_offset, g->axes[AXIS_W].output_stride,
+                             rows);
+            else
+                store_pieces(g, tile, column, to, slots[s], (const real *)rows);
         }
     }
 }
@@ -167,6 +192,8 @@ INLINE void prefetch_outputs(const conv_geometry *g, const conv_column *column,
                              const conv_destination *to, SHARED const cpu_conv_slot *slots) {
     i64 channel_step = g->output_channel_stride * SLOT_CHANNELS;
     i64 phase_step = g->axes[AXIS_W].output_stride * SLOT_POSITIONS;
+    if (!ALONG_CHANNELS && channel_step == 1)
+        channel_step = phase_step / BLOCK_CHANNELS;
     NO_UNROLL
     for (i32 s = 0; s < BLOCK_SLOTS; s++) {
         UNROLL

@@ -56,8 +56,12 @@ static double store_cost(const pm_cpu_tiling *tiling) {
     bool is_contiguous = block->along_channels
                              ? g->output_channel_stride == 1 && g->out_channels >= block->lanes
                              : width->output_stride == 1 && width->stride == block->fold_phases;
-    double moves = vectors * (is_contiguous ? SUM_COST * vector_cycles(block)
-                                            : block->lanes * SCALAR_STORE_COST);
+    bool is_turned = !block->along_channels && g->output_channel_stride == 1 &&
+                     width->stride == block->fold_phases && CPU_TURNS_CHANNELS(block->channels) &&
+                     width->input >= 2 * block->lanes;
+    double stores = (double)block->lanes / (is_turned ? fmin(block->channels, 2) : 1);
+    double moves =
+        vectors * (is_contiguous ? SUM_COST * vector_cycles(block) : stores * SCALAR_STORE_COST);
     int64_t tile_width = tiling->parameters.axes[AXIS_W].tile;
     if (block->along_channels || (is_contiguous && tile_width % block->lanes == 0))
         return moves;
