@@ -18,7 +18,7 @@ INLINE void turn_squares(SHARED real *to, i32 to_pitch, GLOBAL const element *fr
             UNROLL
             for (int i = 0; i < LANES; i++)
                 square[i] = load_vec(from + r + (c + i) * column_stride);
-            interleave(square, LANES);
+            INTERLEAVE(square, LANES);
             UNROLL
             for (int i = 0; i < LANES; i++)
                 VEC_AT(SHARED, to + (r + i) * to_pitch + c) = square[i];

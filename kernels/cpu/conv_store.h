@@ -99,7 +99,7 @@ INLINE void finish_row(SHARED const vec *sums, real bias, real floor, vec *row) 
             ((real *)row)[lane * FOLD_PHASES + f] = ((real *)phases)[f * LANES + lane];
     }
 #else
-    interleave(phases, FOLD_PHASES);
+    INTERLEAVE(phases, FOLD_PHASES);
     UNROLL
     for (int f = 0; f < FOLD_PHASES; f++)
         row[f] = phases[f];
@@ -141,7 +141,7 @@ INLINE void store_turned(GLOBAL element *output, i64 step, vec rows[BLOCK_CHANNE
         UNROLL
         for (int c = 0; c < BLOCK_CHANNELS; c++)
             turned[c] = rows[c][f];
-        interleave(turned, BLOCK_CHANNELS);
+        INTERLEAVE(turned, BLOCK_CHANNELS);
         if (step == BLOCK_CHANNELS) {
             copy_out(output, (const real *)turned, BLOCK_CHANNELS * LANES);
             continue;

@@ -71,7 +71,7 @@ INLINE void load_run(SHARED vec *to, const bool has_rows, SHARED const i32 *rows
             UNROLL
             for (int l = 0; l < LANES; lane += lane_stride, l++)
                 square[l] = l < lanes ? load_vec(lane) : 0;
-            interleave(square, LANES);
+            INTERLEAVE(square, LANES);
             UNROLL
             for (int i = 0; i < LANES; i++)
                 ROW_AT(to, rows, first + i) = square[i];
@@ -134,7 +134,7 @@ INLINE void store_run(GLOBAL element *to, SHARED const vec *from, SHARED const i
             UNROLL
             for (int i = 0; i < LANES; i++)
                 square[i] = finish_vector(from[rows[first + i] * BLOCK_CHANNELS], e);
-            interleave(square, LANES);
+            INTERLEAVE(square, LANES);
             UNROLL
             for (int l = 0; l < LANES; lane += lane_stride, l++)
                 if (l < lanes)

@@ -52,7 +52,7 @@ INLINE void turn_columns(PANEL real *panels, GLOBAL const element *b, i64 pitch,
             UNROLL
             for (int i = 0; i < LANES; i++)
                 square[i] = load_vec(b + (j + i) * pitch + k);
-            interleave(square, LANES);
+            INTERLEAVE(square, LANES);
             UNROLL
             for (int i = 0; i < LANES; i++)
                 VEC_AT(PANEL, panels + column_start(j, depth) + (k + i) * PANEL_CHANNELS) =

@@ -81,28 +81,30 @@ INLINE vec widen_vec(const element *lanes) {
 #define PIN(vector)
 #endif
 
-#define MAX_INTERLEAVED 16
+/* Half the lanes of two vectors in turn, from lane `first` on, in one shuffle. Every OpenCL
+ * compiler for CPUs is built on clang. */
+#define ZIP_2(first) first, first + LANES
+#define ZIP_4(first) ZIP_2(first), ZIP_2(first + 1)
+#define ZIP_8(first) ZIP_4(first), ZIP_4(first + 2)
+#define ZIP_16(first) ZIP_8(first), ZIP_8(first + 4)
+#define ZIP(a, b, first) __builtin_shufflevector(a, b, PASTE(ZIP_, LANES)(first))
 
-/* Deals the lanes of `count` vectors out in turn. `count` is a power of two. */
-INLINE void interleave(vec *vectors, const int count) {
-    UNROLL
-    for (int round = 1; round < count; round *= 2) {
-        vec dealt[MAX_INTERLEAVED];
-        UNROLL
-        for (int i = 0; i < count / 2; i++) {
-            vec low = 0, high = 0;
-            low.even = vectors[i].lo;
-            low.odd = vectors[i + count / 2].lo;
-            high.even = vectors[i].hi;
-            high.odd = vectors[i + count / 2].hi;
-            dealt[2 * i] = low;
-            dealt[2 * i + 1] = high;
-        }
-        UNROLL
-        for (int i = 0; i < count; i++)
-            vectors[i] = dealt[i];
+/* Deals the lanes of `count` vectors out in turn. `count` is a power of two. In a function, a
+ * compiler may settle the loops before it knows their length, and then keeps the vectors in memory.
+ */
+#define INTERLEAVE(vectors, count)                                                                 \
+    UNROLL                                                                                         \
+    for (int round_ = 1; round_ < (count); round_ *= 2) {                                          \
+        vec dealt_[count];                                                                         \
+        UNROLL                                                                                     \
+        for (int i_ = 0; i_ < (count) / 2; i_++) {                                                 \
+            dealt_[2 * i_] = ZIP((vectors)[i_], (vectors)[i_ + (count) / 2], 0);                   \
+            dealt_[2 * i_ + 1] = ZIP((vectors)[i_], (vectors)[i_ + (count) / 2], LANES / 2);       \
+        }                                                                                          \
+        UNROLL                                                                                     \
+        for (int i_ = 0; i_ < (count); i_++)                                                       \
+            (vectors)[i_] = dealt_[i_];                                                            \
     }
-}
 
 /* Copies four rows of four elements as four columns. */
 INLINE void transpose_quads(SHARED real *to, i32 to_pitch, GLOBAL const element *from,
@@ -171,10 +173,20 @@ INLINE void scatter_vectors(GLOBAL element *to, i64 vector_stride, i64 lane_stri
             UNROLL
             for (int i = 0; i < LANES; i++)
                 square[i] = vectors[first + i];
-            interleave(square, LANES);
+            INTERLEAVE(square, LANES);
+            if (count >= LANES && lanes == LANES) {
+                UNROLL
+                for (int lane = 0; lane < LANES; lane++)
+                    store_vec(to + lane * lane_stride + first, square[lane]);
+                continue;
+            }
+            vec pieces[LANES]; /* a loop can index these, as it cannot registers */
+            UNROLL
+            for (int lane = 0; lane < LANES; lane++)
+                pieces[lane] = square[lane];
             NO_UNROLL
             for (i32 lane = 0; lane < lanes; lane++)
-                copy_out(to + lane * lane_stride + first, (const real *)&square[lane],
+                copy_out(to + lane * lane_stride + first, (const real *)&pieces[lane],
                          min(count, LANES));
         }
     } else {
