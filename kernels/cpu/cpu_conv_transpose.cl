@@ -62,17 +62,13 @@ INLINE PANEL const real *find_panel(const cpu_conv_parameters *p, const conv_scr
 #endif
 }
 
-KERNEL(1, 1)
-cpu_conv_transpose(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output), i64 first_block,
-                   cpu_conv_parameters parameters SHARED_MEMORY_ARGUMENT) {
-    if (first_block < 0)
-        return;
-    const cpu_conv_parameters *p = &parameters;
+OUTLINE void run_task(const cpu_conv_parameters *p, i64 task_number, GLOBAL const element *input,
+                      GLOBAL const element *weights, GLOBAL const element *bias,
+                      GLOBAL element *output, SHARED char *memory) {
     const conv_geometry *g = &p->geometry;
-    conv_scratch scratch = divide_scratch(p, (SHARED char *)shared_memory);
-    GLOBAL const element *bias = OPTIONAL_OPERAND_AS(element, bias);
+    conv_scratch scratch = divide_scratch(p, memory);
 
-    conv_task task = start_task(p, first_block + BLOCK_INDEX, scratch.slots);
+    conv_task task = start_task(p, task_number, scratch.slots);
     const conv_tile *tile = &task.tile;
 
     NO_UNROLL
@@ -80,7 +76,7 @@ cpu_conv_transpose(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(outpu
         bool is_last = chunk_number == p->chunks - 1;
         conv_chunk chunk;
         locate_chunk(p, chunk_number, &chunk);
-        stage_input(g, tile, &chunk, OPERAND_AS(element, input), scratch.staged);
+        stage_input(g, tile, &chunk, input, scratch.staged);
         SHARED vec *totals = scratch.sums;
         NO_UNROLL
         for (i64 column_number = task.first_column; column_number < task.end_column;
@@ -88,10 +84,10 @@ cpu_conv_transpose(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(outpu
             conv_column column;
             conv_destination destination;
             locate_column(p, tile->group, column_number, &column);
-            aim_destination(g, &column, OPERAND_AS(element, output), bias, &destination);
+            aim_destination(g, &column, output, bias, &destination);
             i32 tap_count = list_taps(p, tile, &chunk, &column, scratch.taps);
-            PANEL const real *panel = find_panel(p, &scratch, OPERAND_AS(element, weight),
-                                                 tile->group, &chunk, &column, tap_count);
+            PANEL const real *panel =
+                find_panel(p, &scratch, weights, tile->group, &chunk, &column, tap_count);
             NO_UNROLL
             for (i32 block = 0; block < task.blocks; block++) {
                 SHARED const cpu_conv_slot *slots = scratch.slots + block * BLOCK_SLOTS;
@@ -105,4 +101,14 @@ cpu_conv_transpose(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(outpu
             }
         }
     }
+}
+
+KERNEL(1, 1)
+cpu_conv_transpose(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output), i64 first_block,
+                   cpu_conv_parameters parameters SHARED_MEMORY_ARGUMENT) {
+    if (first_block < 0)
+        return;
+    run_task(&parameters, first_block + BLOCK_INDEX, OPERAND_AS(element, input),
+             OPERAND_AS(element, weight), OPTIONAL_OPERAND_AS(element, bias),
+             OPERAND_AS(element, output), (SHARED char *)shared_memory);
 }

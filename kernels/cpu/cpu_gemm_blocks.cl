@@ -87,8 +87,8 @@ INLINE void sweep_strip(const cpu_gemm_parameters *p, gemm_chunk *chunk, INPUTS 
 
 /* While one group of rows is at work, the next is fetched; after the last, the next chunk's first.
  */
-INLINE void sweep_chunk(const cpu_gemm_parameters *p, gemm_chunk *chunk, GLOBAL const element *a,
-                        i32 next_depth, SHARED real *staged) {
+OUTLINE void sweep_chunk(const cpu_gemm_parameters *p, gemm_chunk *chunk, GLOBAL const element *a,
+                         i32 next_depth, SHARED real *staged) {
     gemm_strides strides = p->geometry.a;
     NO_UNROLL
     for (i32 row = 0; row < chunk->rows; row += GROUP_ROWS) {

@@ -56,15 +56,13 @@ INLINE void sum_taps(const winograd_sweep *sweep, SHARED const cpu_conv_slot *sl
     add_to_totals(totals, sums, is_first);
 }
 
-KERNEL(1, 1)
-cpu_winograd(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output), i64 first_block,
-             cpu_winograd_parameters w SHARED_MEMORY_ARGUMENT) {
-    if (first_block < 0)
-        return;
-    const cpu_conv_parameters *p = &w.spans;
+OUTLINE void run_task(const cpu_winograd_parameters *w, i64 task_number,
+                      GLOBAL const element *input, GLOBAL const real *weights,
+                      GLOBAL const element *bias, GLOBAL element *output, SHARED char *memory) {
+    const cpu_conv_parameters *p = &w->spans;
     const conv_geometry *g = &p->geometry;
-    conv_scratch scratch = divide_scratch(p, (SHARED char *)shared_memory);
-    conv_task task = start_task(p, first_block + BLOCK_INDEX, scratch.slots);
+    conv_scratch scratch = divide_scratch(p, memory);
+    conv_task task = start_task(p, task_number, scratch.slots);
     const conv_tile *tile = &task.tile;
     i32 point_pitch = p->slots_at / (i32)sizeof(real) / WINOGRAD_POINTS;
     i32 product_pitch = task.blocks * BLOCK_VECTORS;
@@ -79,8 +77,7 @@ cpu_winograd(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output), i6
         bool is_last = chunk_number == p->chunks - 1;
         conv_chunk chunk;
         locate_chunk(p, chunk_number, &chunk);
-        stage_points(&w, tile, &chunk, OPERAND_AS(element, input), scratch.staged, point_pitch,
-                     scratch.panel);
+        stage_points(w, tile, &chunk, input, scratch.staged, point_pitch, scratch.panel);
         sweep.channels = chunk.channels;
         SHARED vec *totals = scratch.sums;
         NO_UNROLL
@@ -88,17 +85,15 @@ cpu_winograd(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output), i6
             conv_column column;
             conv_destination destination;
             locate_column(p, tile->group, number, &column);
-            aim_destination(g, &column, OPERAND_AS(element, output),
-                            OPTIONAL_OPERAND_AS(element, bias), &destination);
+            aim_destination(g, &column, output, bias, &destination);
             sweep.tap_count = list_taps(p, tile, &chunk, &column, scratch.taps);
             sweep.taps_per_sum = clamp(sweep.tap_count, 1, p->taps_per_sum);
-            sweep.weights =
-                OPERAND_AS(real, weight) +
-                ((i64)tile->group * p->panels + column.panel) * w.products * sweep.next_weights;
+            sweep.weights = weights + ((i64)tile->group * p->panels + column.panel) * w->products *
+                                          sweep.next_weights;
             NO_UNROLL
             for (i32 i = 0; i < WINOGRAD_POINTS * WINOGRAD_MAX_PHASES; i++) {
                 i32 point = i / WINOGRAD_MAX_PHASES;
-                i32 product = w.product_of[point][i % WINOGRAD_MAX_PHASES];
+                i32 product = w->product_of[point][i % WINOGRAD_MAX_PHASES];
                 if (product < 0)
                     continue;
                 sweep.inputs = scratch.staged + point * point_pitch;
@@ -108,7 +103,7 @@ cpu_winograd(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output), i6
                     for (i32 block = 0; block < task.blocks; block++) {
                         SHARED const cpu_conv_slot *slots = scratch.slots + block * BLOCK_SLOTS;
                         if (is_last && t == 0)
-                            prefetch_spans(&w, &destination, slots, product);
+                            prefetch_spans(w, &destination, slots, product);
                         sum_taps(&sweep, slots, block, t, chunk_number == 0 && t == 0,
                                  totals + product * product_pitch + block * BLOCK_VECTORS);
                     }
@@ -116,8 +111,18 @@ cpu_winograd(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output), i6
                 sweep.weights += sweep.next_weights;
             }
             if (is_last)
-                store_column(&w, tile, &column, &destination, scratch.slots, totals, product_pitch);
-            totals += p->chunks > 1 ? w.products * product_pitch : 0;
+                store_column(w, tile, &column, &destination, scratch.slots, totals, product_pitch);
+            totals += p->chunks > 1 ? w->products * product_pitch : 0;
         }
     }
+}
+
+KERNEL(1, 1)
+cpu_winograd(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output), i64 first_block,
+             cpu_winograd_parameters w SHARED_MEMORY_ARGUMENT) {
+    if (first_block < 0)
+        return;
+    run_task(&w, first_block + BLOCK_INDEX, OPERAND_AS(element, input), OPERAND_AS(real, weight),
+             OPTIONAL_OPERAND_AS(element, bias), OPERAND_AS(element, output),
+             (SHARED char *)shared_memory);
 }

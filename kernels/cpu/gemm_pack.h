@@ -62,8 +62,8 @@ INLINE void turn_columns(PANEL real *panels, GLOBAL const element *b, i64 pitch,
 }
 
 /* Columns that fill up the last panel are zero, since stale ones could be slow subnormals. */
-INLINE void pack_panels(const cpu_gemm_parameters *p, PANEL real *panels, GLOBAL const element *b,
-                        i32 depth, i32 columns) {
+OUTLINE void pack_panels(const cpu_gemm_parameters *p, PANEL real *panels, GLOBAL const element *b,
+                         i32 depth, i32 columns) {
     gemm_strides strides = p->geometry.b;
     i32 whole = p->is_b_along_k && depth < LANES ? 0 : columns / LANES * LANES;
     if (p->is_b_along_k)
