@@ -23,6 +23,7 @@ from harness import (
 )
 
 REFERENCE = "reference"
+LAYOUTS = ["channels-first", "channels-last"]
 LONG_SECONDS = 2.0
 
 
@@ -41,72 +42,81 @@ def compare(layer: Layer, device: str, layout: str, rounds: int) -> tuple[Result
     return fastest(ours), fastest(theirs)
 
 
-def print_reference_variants(layer: Layer, default: Result, arguments: list[str]) -> None:
+def print_reference_variants(
+    layer: Layer, default: Result, peer: Result, options: list[str]
+) -> None:
     low = {**layer, "input_shape": layer["input_shape"].replace("x270x", "x27x")}
     variants = {
         "default": default,
-        "workspace 0": run_portmem(layer, "--workspace=0", *arguments),
-        "height 27": run_portmem(low, *arguments),
+        "fast": run_portmem(layer, "--math=fast", "--repeat=2", *options),
+        "workspace 0": run_portmem(layer, "--workspace=0", "--repeat=2", *options),
+        "height 27": run_portmem(low, *options),
     }
     print_header(
         "Reference layer",
         "ms",
-        "Default's time over this",
+        "PyTorch's time over this",
         "Workspace, MiB",
         "Reserved beyond tensors, MiB",
         "Process beyond tensors, MiB",
     )
     for name, result in variants.items():
+        is_whole = result["tensor_bytes"] == default["tensor_bytes"]
         print_row(
             name,
             milliseconds(result),
-            f"{default['seconds'] / result['seconds']:.2f}",
+            f"{peer['seconds'] / result['seconds']:.2f}" if is_whole else "",
             mebibytes(result["workspace_bytes"]),
             mebibytes(result["peak_reserved_bytes"] - result["tensor_bytes"]),
             mebibytes(result["peak_anonymous_bytes"] - result["tensor_bytes"]),
         )
 
 
+def print_layout(layers: list[Layer], device: Result, layout: str, rounds: int) -> None:
+    print_header(
+        f"Layer, {layout}", "portmem, ms", "PyTorch, ms", "Speed-up", "GFLOP/s", "Workspace, MiB"
+    )
+    speed_ups, reference = [], None
+    for layer in layers:
+        ours, theirs = compare(layer, device["id"], layout, rounds)
+        speed_up = theirs["seconds"] / ours["seconds"]
+        print_row(
+            layer["name"],
+            milliseconds(ours),
+            milliseconds(theirs),
+            f"{speed_up:.2f}",
+            f"{ours['gflops']:.0f}",
+            mebibytes(ours["workspace_bytes"]),
+        )
+        if layer["name"] == REFERENCE:
+            reference = layer, ours, theirs
+        else:
+            speed_ups.append(speed_up)
+    if speed_ups:
+        print(
+            f"\nBesides the reference layer: geometric mean {geometric_mean(speed_ups):.2f}, "
+            f"lowest {min(speed_ups):.2f}."
+        )
+    if reference:
+        print_reference_variants(*reference, [f"--device={device['id']}", f"--layout={layout}"])
+    print(
+        f"\n{device['name']}, {device['multiprocessors']} cores, driver {device['driver_version']};"
+        f" PyTorch {theirs['version']} with {theirs['threads']} threads."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=Path, default=HERE / "layers.csv")
     parser.add_argument("--only", default="", help="a pattern for the layers' names")
-    parser.add_argument("--layout", default="channels-first")
+    parser.add_argument("--layout", action="append", choices=LAYOUTS, help="default: both")
     parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     layers = [row for row in read_layers(options.layers) if re.search(options.only, row["name"])]
     if not layers:
         sys.exit(f"no layer matches {options.only}")
-    device = find_cpu()
-
-    print_header("Layer", "portmem, ms", "PyTorch, ms", "Speed-up", "GFLOP/s", "Workspace, MiB")
-    speed_ups, results = {}, {}
-    for layer in layers:
-        name = layer["name"]
-        ours, theirs = compare(layer, device["id"], options.layout, options.rounds)
-        speed_ups[name], results[name] = theirs["seconds"] / ours["seconds"], ours
-        print_row(
-            name,
-            milliseconds(ours),
-            milliseconds(theirs),
-            f"{speed_ups[name]:.2f}",
-            f"{ours['gflops']:.0f}",
-            mebibytes(ours["workspace_bytes"]),
-        )
-    others = [speed_up for name, speed_up in speed_ups.items() if name != REFERENCE]
-    if others:
-        print(
-            f"\nBesides the reference layer: geometric mean {geometric_mean(others):.2f}, "
-            f"lowest {min(others):.2f}."
-        )
-    for layer in layers:
-        if layer["name"] == REFERENCE:
-            arguments = [f"--device={device['id']}", f"--layout={options.layout}"]
-            print_reference_variants(layer, results[REFERENCE], arguments)
-    print(
-        f"\n{device['name']}, {device['multiprocessors']} cores, driver {device['driver_version']};"
-        f" PyTorch {theirs['version']} with {theirs['threads']} threads; {options.layout}."
-    )
+    for layout in options.layout or LAYOUTS:
+        print_layout(layers, find_cpu(), layout, options.rounds)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def layer_arguments(layer: Layer) -> list[str]:
 
 
 def shrink_reference(layer: Layer) -> Layer:
-    """For forward plus backward, where the whole layer takes PyTorch too much memory and time."""
+    """For tables in which the whole layer would take too much memory and time."""
     if layer["name"] != "reference":
         return layer
     return {**layer, "input_shape": layer["input_shape"].replace("x270x480", "x45x80")}
