@@ -14,6 +14,7 @@ static const char *const variables[][2] = {
                           "$XDG_CACHE_HOME/portmem, else ~/.cache/portmem)"},
     {"PORTMEM_CACHE_SIZE", "the most that compiled kernels take there; 0 keeps none"},
     {"PORTMEM_NVRTC", "the libnvrtc.so that compiles CUDA kernels"},
+    {"PORTMEM_NVRTC_PATH", "folders in which to look for one, parted by colons"},
 };
 
 static const char *full_name(const command *c) {

@@ -122,3 +122,26 @@ Test(contexts, the_first_call_of_the_driver) {
 Test(contexts, the_second_call_of_the_driver) {
     fail_first_listing(1);
 }
+
+static void copy_between_host_buffers(story *s) {
+    portmem_device_info device = PORTMEM_DEVICE_INFO();
+    portmem_operand from = {0}, to = {0};
+    story_open(s, NULL);
+    STEP(portmem_context_get_device(s->context, &device));
+    faults_start();
+    if (device.shares_host_memory) {
+        STEP(portmem_host_buffer_wrap(s->context, story_input, BYTES, PORTMEM_HOST_READ_ONLY,
+                                      &from.buffer));
+        STEP(portmem_host_buffer_wrap(s->context, s->result, BYTES, 0, &to.buffer));
+        STEP(portmem_buffer_copy(s->queue, to, from, BYTES));
+        STEP(portmem_buffer_free(s->queue, to.buffer));
+        STEP(portmem_queue_finish(s->queue));
+    } else {
+        from = story_upload(s, BYTES);
+        STEP(portmem_buffer_read(s->queue, s->result, from, BYTES));
+    }
+}
+
+Test(contexts, computing_on_host_memory_where_the_device_can) {
+    sweep(copy_between_host_buffers);
+}

@@ -216,7 +216,7 @@ static exit_status run(const options *given, json_t *result) {
 const command replay_command = {
     .verb = "replay",
     .operand = "TRACE",
-    .summary = "Plays an allocation trace on the pool, with no device",
+    .summary = "Play an allocation trace on the pool, with no device",
     .example = "replay trace.csv --pool mapped --budget 8GiB --html replay.html",
     .accepted = (const option_id[]){OPTION_POOL, OPTION_BUDGET, OPTION_MAX_ALLOCATION,
                                     OPTION_FIND_BUDGET, OPTION_SNAPSHOT, OPTION_HTML, OPTION_END},
