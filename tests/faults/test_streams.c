@@ -7,9 +7,9 @@ typedef portmem_status stream_planner(story *s, const portmem_plan_options *opti
                                       uint64_t budget_bytes);
 
 static const portmem_conv_transpose_desc layer = {
-    sizeof layer,      .spatial_rank = 1,    .batch = 1,         .in_channels = 16,
-    .out_channels = 8, .input_size = {2048}, .kernel_size = {2}, .stride = {2}};
-static const portmem_gemm_desc product = {sizeof product, .m = 4096, .n = 8, .k = 16};
+    sizeof layer,      .spatial_rank = 1,   .batch = 1,         .in_channels = 16,
+    .out_channels = 8, .input_size = {512}, .kernel_size = {2}, .stride = {2}};
+static const portmem_gemm_desc product = {sizeof product, .m = 768, .n = 8, .k = 16};
 
 static portmem_status plan_layer(story *s, const portmem_plan_options *options, uint64_t budget) {
     return portmem_conv_transpose_stream_plan(s->context, &layer, options, budget, &s->stream_plan);
@@ -21,7 +21,7 @@ static portmem_status plan_product(story *s, const portmem_plan_options *options
 
 static void plan_chunks(story *s, stream_planner *plan) {
     portmem_stream_info info = PORTMEM_STREAM_INFO(.chunks = LEAST_CHUNKS);
-    STEP(plan(s, NULL, 100 << 10));
+    STEP(plan(s, NULL, 25 << 10));
     STEP(portmem_stream_plan_get_info(s->stream_plan, &info));
     if (info.chunks < LEAST_CHUNKS)
         cr_assert_fail("the budget does not cut the operation");
