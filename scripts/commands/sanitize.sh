@@ -4,7 +4,8 @@
 source "$ROOT/scripts/setup.sh"
 
 dir=$ROOT/.dev/sanitize
-need_test_tools
+build_with_tests
+export PORTMEM_TEST_DRIVER=$BUILD_DIR/tests/cuda_driver
 build "$dir" -Dtools=enabled -Dtests=enabled -Dwerror=true -Db_sanitize=address,undefined \
     -Doptimization=1 -Dc_args=-fno-sanitize-recover=all
 

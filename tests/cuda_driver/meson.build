@@ -116,8 +116,10 @@ if have_cublaslt_stand_in
   endforeach
 endif
 
+# ./dev sanitize names the plain build's driver, since NVRTC's path is in each cached kernel's key.
+other_driver = run_command('printenv', 'PORTMEM_TEST_DRIVER', check: false).stdout().strip()
 cuda_driver_env = test_env + {
-  'LD_LIBRARY_PATH': meson.current_build_dir(),
+  'LD_LIBRARY_PATH': other_driver != '' ? other_driver : meson.current_build_dir(),
   'PORTMEM_DEVICE': 'cuda',
   'PORTMEM_EMULATE': 'h100',
   'PORTMEM_NVRTC': '',
