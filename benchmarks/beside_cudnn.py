@@ -1,7 +1,8 @@
 """Transposed convolution on a CUDA device, beside cuDNN through PyTorch, in both layouts.
 
-portmem computes in f32, and cuDNN in f32 and in TF32. PyTorch runs in this process, since starting
-it for each figure would take longer than all of the figures.
+portmem computes in f32, and cuDNN in f32 and in TF32, unless --mode names one type for both.
+PyTorch runs in this process, since starting it for each figure would take longer than all
+of the figures.
 """
 
 import argparse
@@ -12,11 +13,13 @@ import io
 import json
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from harness import (
     HERE,
     PASSES,
+    TENSOR_MODES,
     Layer,
     Result,
     geometric_mean,
@@ -31,7 +34,6 @@ from harness import (
 
 FORMAT_VERSION = 1
 LAYOUTS = ("channels-first", "channels-last")
-SIDES = ("portmem", "f32", "tf32")
 REPEAT = "--repeat=10"
 
 
@@ -67,22 +69,34 @@ def run_passes(command: list[str], backward: bool) -> Result:
     }
 
 
-def measure(layer: Layer, layout: str, device: str, peer_device: str, backward: bool) -> Result:
+def peer_modes(options: argparse.Namespace) -> list[str]:
+    return [options.mode] if options.mode else ["f32", "tf32"]
+
+
+def measure(layer: Layer, layout: str, options: argparse.Namespace) -> Result:
     common = [f"--layout={layout}", REPEAT]
-    ours = ["bench", "conv-transpose", *layer_arguments(layer), f"--device={device}", *common]
-    theirs = [peer_device, *common, *(["--backward"] if backward else [])]
-    sides = {"portmem": attempt(lambda: run_passes(ours, backward))}
+    ours = [
+        "bench",
+        "conv-transpose",
+        *layer_arguments(layer),
+        f"--device={options.device}",
+        *common,
+    ]
+    ours += [TENSOR_MODES[options.mode]] if options.mode else []
+    theirs = [options.peer_device or options.device, *common]
+    theirs += ["--backward"] if options.backward else []
+    sides = {"portmem": attempt(lambda: run_passes(ours, options.backward))}
     if importlib.util.find_spec("torch"):
-        sides["f32"] = attempt(lambda: run_peer(layer, *theirs))
-        sides["tf32"] = attempt(lambda: run_peer(layer, *theirs, "--tf32"))
+        for mode in peer_modes(options):
+            sides[mode] = attempt(partial(run_peer, layer, *theirs, f"--mode={mode}"))
     if sides["portmem"].get("device_name", "").endswith("(emulated)"):
         for result in sides.values():
             result.update(seconds=None, gflops=None)
     return {"layer": layer["name"], "layout": layout, **sides}
 
 
-def print_figures(row: Result) -> None:
-    results = [row.get(side, {}) for side in SIDES]
+def print_figures(row: Result, modes: list[str]) -> None:
+    results = [row.get(side, {}) for side in ("portmem", *modes)]
     times = [f"{r['seconds'] * 1e3:,.3f}" if r.get("seconds") else "-" for r in results]
     peaks = [mebibytes(r["workspace_bytes"]) if "workspace_bytes" in r else "-" for r in results]
     print_row(row["layer"], row["layout"], *times, *peaks)
@@ -118,26 +132,20 @@ def main() -> None:
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--peer-device", help="PyTorch's; by default the same")
     parser.add_argument("--backward", action="store_true", help="with gradients; channels-first")
+    parser.add_argument("--mode", choices=TENSOR_MODES)
+    parser.add_argument("--layout", choices=LAYOUTS, help="by default both")
     options = parser.parse_args()
-    layouts = LAYOUTS[:1] if options.backward else LAYOUTS
-    layers = read_layers(options.layers)
-    names = ("portmem", "cuDNN f32", "cuDNN TF32")
+    layouts = [options.layout] if options.layout else LAYOUTS[: 1 if options.backward else 2]
+    layers, modes = read_layers(options.layers), peer_modes(options)
+    names = ["portmem", *(f"cuDNN {mode}" for mode in modes)]
     titles = [f"{name}, {unit}" for unit in ("ms", "MiB beyond tensors") for name in names]
     print_header("Layer", "Layout", *titles)
     rows = []
     for layer in map(shrink_reference, layers) if options.backward else layers:
         for layout in layouts:
-            rows.append(
-                measure(
-                    layer,
-                    layout,
-                    options.device,
-                    options.peer_device or options.device,
-                    options.backward,
-                )
-            )
-            print_figures(rows[-1])
-        summaries = [summarise(rows, layout, side) for layout in layouts for side in SIDES[1:]]
+            rows.append(measure(layer, layout, options))
+            print_figures(rows[-1], modes)
+        summaries = [summarise(rows, layout, mode) for layout in layouts for mode in modes]
         figures = {"version": FORMAT_VERSION, "summaries": summaries, "rows": rows}
         unfinished = options.figures.with_suffix(".unfinished")
         unfinished.write_text(json.dumps(figures, indent=1) + "\n")

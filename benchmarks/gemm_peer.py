@@ -57,8 +57,10 @@ def time_openblas(product: Product) -> dict[str, Any]:
 
 def time_cublas(product: Product) -> dict[str, Any]:
     torch = import_module("torch")
-    torch.backends.cuda.matmul.allow_tf32 = False
-    a, b, d = (torch.from_numpy(array).to(product["device"]) for array in operands(product))
+    torch.backends.cuda.matmul.allow_tf32 = product["dtype"] == "tf32"
+    dtype = getattr(torch, import_module("harness").TORCH_TYPES[product["dtype"]])
+    arrays = operands({**product, "dtype": "f32"})
+    a, b, d = (torch.from_numpy(array).to(product["device"], dtype) for array in arrays)
     b = b.swapaxes(1, 2) if product["transpose_b"] else b
     if product["batch"] == 1:
         a, b, d = a[0], b[0], d[0]

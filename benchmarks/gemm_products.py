@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from harness import HERE, WARM_MEMORY, Result, run_json, run_tool
+from harness import HERE, TENSOR_MODES, WARM_MEMORY, Result, run_json, run_tool
 
 Product = dict[str, Any]
 
@@ -45,7 +45,8 @@ def is_large_square(product: Product) -> bool:
 
 
 def run_portmem(product: Product, *arguments: str) -> Result:
-    options = [f"--{key}={product[key]}" for key in ("m", "n", "k", "batch", "dtype")]
+    options = [f"--{key}={product[key]}" for key in ("m", "n", "k", "batch")]
+    options.append(TENSOR_MODES.get(product["dtype"], f"--dtype={product['dtype']}"))
     options += ["--transpose-b"] if product["transpose_b"] else []
     return run_tool("bench", "gemm", *options, *arguments)
 

@@ -22,6 +22,16 @@ GEOMETRY_KEYS = ("stride", "padding", "output_padding", "groups")
 # The options of `portmem bench` for the forward pass, and for each gradient.
 PASSES = ([], ["--gradient=input"], ["--gradient=weights"])
 
+# The types that tensor cores take, as options of the tool.
+TENSOR_MODES = {"bf16": "--dtype=bf16", "f16": "--dtype=f16", "tf32": "--math=tf32"}
+TORCH_TYPES = {
+    "f32": "float32",
+    "tf32": "float32",
+    "f64": "float64",
+    "f16": "float16",
+    "bf16": "bfloat16",
+}
+
 # Without these, page faults make PyTorch up to three times slower on a CPU.
 WARM_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "100000000000"}
 

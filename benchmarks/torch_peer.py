@@ -5,6 +5,7 @@ import json
 import time
 
 import torch
+from harness import TORCH_TYPES
 
 MOST_RUNS = 20
 SECONDS = 2.0
@@ -23,16 +24,17 @@ def main() -> None:
     parser.add_argument("layer", type=json.loads, help="a row of layers.csv, as JSON")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--layout", default="channels-first")
-    parser.add_argument("--tf32", action="store_true")
+    parser.add_argument("--mode", choices=TORCH_TYPES, default="f32")
     parser.add_argument("--backward", action="store_true", help="with all its gradients")
     parser.add_argument("--repeat", type=int)
     options = parser.parse_args()
     layer, on_gpu = options.layer, options.device != "cpu"
-    torch.backends.cudnn.allow_tf32 = options.tf32
+    torch.backends.cudnn.allow_tf32 = options.mode == "tf32"
     torch.backends.cudnn.benchmark = True
 
     def random(*shape: int) -> torch.Tensor:
-        return torch.empty(shape, device=options.device).uniform_(-1, 1)
+        dtype = getattr(torch, TORCH_TYPES[options.mode])
+        return torch.empty(shape, device=options.device, dtype=dtype).uniform_(-1, 1)
 
     shape, groups = axes(layer["input_shape"]), int(layer["groups"])
     out_channels = int(layer["out_channels"])

@@ -16,3 +16,4 @@ library_sources += [files('gemm_catalogue.c'), embed.process('gemm_finish.cl')]
 # Each engine's folder holds its kernels, and the catalogue that describes them.
 subdir('cpu')
 subdir('simt')
+subdir('tensor')

@@ -36,6 +36,25 @@ INLINE unsigned float_to_tf32(float value) {
     return bits;
 }
 
+/* A NaN stays a NaN. */
+INLINE float at_least(float value, float least) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(least));
+    return value;
+}
+
+/* These hide where a value came from, so that it stays in a register. The compiler would rather
+ * compute it again in each round of a loop. */
+INLINE int pinned(int value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+template <class T> INLINE T *pinned(T *global) {
+    asm volatile("" : "+l"(global));
+    __builtin_assume(__isGlobal(global));
+    return global;
+}
+
 /* 2 or 4 bytes of memory that the kernel never writes, or 0 if they are absent. In plain C++ the
  * compiler would move the load down to its use, or widen it at once and so wait for it. */
 template <int BYTES> INLINE unsigned load_bits_if(const void *global, bool is_present) {
@@ -55,11 +74,11 @@ INLINE unsigned shared_address(const void *shared) {
     return (unsigned)__cvta_generic_to_shared(shared);
 }
 
-/* Starts to fill 16 bytes with `bytes` bytes and then zeros. Both addresses are aligned to 16. */
-INLINE void copy_async(void *shared, const void *global, int bytes) {
+/* Starts to copy 16 bytes, or to write zeros if they are absent. Both addresses are aligned. */
+INLINE void copy_async(void *shared, const void *global, bool is_present) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  :
-                 : "r"(shared_address(shared)), "l"(global), "r"(bytes));
+                 : "r"(shared_address(shared)), "l"(global), "r"(is_present ? 16 : 0));
 }
 
 /* Makes a group of the thread's copies since the last call. */

@@ -2,6 +2,7 @@
 
 #include "planner/cpu/correlation.h"
 #include "planner/simt/conv.h"
+#include "planner/tensor/engine.h"
 
 conv_geometry pm_conv_adjoint(const conv_geometry *geometry) {
     conv_geometry adjoint = *geometry;
@@ -32,7 +33,7 @@ conv_geometry pm_conv_drop_idle_taps(const conv_geometry *geometry) {
 
 portmem_status pm_plan_conv(const pm_conv_problem *problem, const pm_request *request,
                             pm_candidates *candidates) {
-    portmem_engine engine = pm_request_engine(request);
+    portmem_engine engine = pm_tensor_or_usual_for_conv(problem, request);
     candidates->count = 0;
     switch (engine) {
     case PORTMEM_ENGINE_CPU:
@@ -40,6 +41,9 @@ portmem_status pm_plan_conv(const pm_conv_problem *problem, const pm_request *re
         break;
     case PORTMEM_ENGINE_SIMT:
         pm_simt_plan_conv(problem, request, candidates);
+        break;
+    case PORTMEM_ENGINE_TENSOR:
+        PM_TRY(pm_tensor_plan_conv(problem, request, candidates));
         break;
     default:
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no convolution",

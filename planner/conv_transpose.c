@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "planner/cpu/conv_transpose.h"
 #include "planner/simt/conv_transpose.h"
+#include "planner/tensor/engine.h"
 
 /* Beyond this many taps, a count of pairs is taken from evenly spaced ones. */
 #define MAX_COUNTED_TAPS 1024
@@ -53,7 +54,7 @@ double pm_conv_multiply_adds(const conv_geometry *geometry) {
 
 portmem_status pm_plan_conv_transpose(const pm_conv_problem *problem, const pm_request *request,
                                       pm_candidates *candidates) {
-    portmem_engine engine = pm_request_engine(request);
+    portmem_engine engine = pm_tensor_or_usual_for_conv_transpose(problem, request);
     candidates->count = 0;
     switch (engine) {
     case PORTMEM_ENGINE_CPU:
@@ -61,6 +62,9 @@ portmem_status pm_plan_conv_transpose(const pm_conv_problem *problem, const pm_r
         break;
     case PORTMEM_ENGINE_SIMT:
         pm_simt_plan_conv_transpose(problem, request, candidates);
+        break;
+    case PORTMEM_ENGINE_TENSOR:
+        PM_TRY(pm_tensor_plan_conv_transpose(problem, request, candidates));
         break;
     default:
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no transposed convolution",

@@ -5,6 +5,7 @@
 #include "kernels/gemm_catalogue.h"
 #include "planner/cpu/gemm.h"
 #include "planner/simt/gemm.h"
+#include "planner/tensor/engine.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -131,14 +132,14 @@ pm_step *pm_gemm_start_schedule(pm_schedule *schedule, const pm_gemm_problem *pr
 portmem_status pm_plan_gemm(const pm_gemm_problem *problem, const pm_request *request,
                             pm_candidates *candidates) {
     const portmem_device_info *device = request->device;
-    portmem_engine engine = request->engine;
-    if (engine == PORTMEM_ENGINE_AUTO)
-        engine = device->kind == PORTMEM_DEVICE_CPU ? PORTMEM_ENGINE_CPU : PORTMEM_ENGINE_SIMT;
+    portmem_engine engine = pm_tensor_or_usual_for_gemm(problem, request);
     candidates->count = 0;
     if (engine == PORTMEM_ENGINE_CPU)
         PM_TRY(pm_cpu_plan_gemm(problem, request, candidates));
     else if (engine == PORTMEM_ENGINE_SIMT)
         pm_simt_plan_gemm(problem, request, candidates);
+    else if (engine == PORTMEM_ENGINE_TENSOR)
+        PM_TRY(pm_tensor_plan_gemm(problem, request, candidates));
     else
         return PM_FAIL(PORTMEM_ERROR_UNSUPPORTED, "the %s engine has no matrix product",
                        portmem_engine_name(engine));

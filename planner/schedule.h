@@ -12,7 +12,7 @@
 #include <portmem/plan.h>
 #include <stdbool.h>
 
-#define PM_MAX_STEPS 4
+#define PM_MAX_STEPS 5
 #define PM_MAX_CANDIDATES 24
 
 /* A step names its operands by slot. Each operator numbers its own from PM_SLOT_FIRST_OPERAND. */

@@ -160,6 +160,8 @@ need_test_tools() {
     ! has_cuda_toolkit || need_python_packages nvidia-cuda-nvrtc-cu12==12.9.86
     # The tests of the simt kernels read their machine code, and run them under Oclgrind.
     ! has_cuda_toolkit || need_python_packages nvidia-cuda-nvdisasm==13.2.51
+    # The tensor engine's layouts are compared with CuTe's, which takes only this package's headers.
+    ! has_cuda_toolkit || PIP_NO_DEPS=1 need_python_packages nvidia-cutlass==4.2.0.0
     need_packages oclgrind
     need_packages libopenmpi-dev openmpi-bin
 }

@@ -56,6 +56,7 @@ if have_opencl and have_tools
 endif
 subdir('pool')
 subdir('simt')
+subdir('tensor')
 subdir('tuning')
 subdir('gemm')
 subdir('stream')

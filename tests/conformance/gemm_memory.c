@@ -12,8 +12,9 @@ static portmem_plan *plan_with(const portmem_gemm_desc *desc, portmem_plan_optio
 }
 
 static portmem_plan *plan_split(const portmem_gemm_desc *desc) {
-    portmem_plan_options options = test_plan_options();
-    options.tile = "vector-split";
+    portmem_plan_options options = test_plan_options_within(1 << 19);
+    if (options.engine != PORTMEM_ENGINE_TENSOR) /* which splits by its own choice */
+        options.tile = "vector-split";
     return plan_with(desc, options);
 }
 

@@ -72,10 +72,11 @@ Test(gemm_products, every_tile) {
 Test(gemm_products, a_vector_on_either_side) {
     for (uint32_t is_transposed = 0; is_transposed < 2; is_transposed++) {
         portmem_plan_options options = test_plan_options();
-        options.tile = "vector";
+        bool has_vector_kernel = options.engine != PORTMEM_ENGINE_TENSOR;
+        options.tile = has_vector_kernel ? "vector" : NULL;
         check_product(with_everything(PRODUCT(1, 10, 1000, .transpose_b = is_transposed)), options);
         check_product(with_everything(PRODUCT(1, 75, 3, .transpose_b = is_transposed)), options);
-        options.tile = "vector-swapped";
+        options.tile = has_vector_kernel ? "vector-swapped" : NULL;
         check_product(with_everything(PRODUCT(37, 1, 130, .transpose_a = is_transposed)), options);
     }
 }

@@ -73,6 +73,13 @@ def test_every_part_passes(whole_run):
     wanted = ["device", "streams and graphs", "conformance, CUDA", "benchmark", "racecheck"]
     wanted += ["pool, slabs", "pool, mapped", "cuMemAlloc", "page move"]
     wanted += ["tuning", "cuBLASLt", "products", "streaming", "gradients"]
+    wanted += [
+        "tensor lanes",
+        "tensor forms",
+        "conformance, tensor",
+        "layers-bf16",
+        "products-tf32",
+    ]
     wanted += ["conformance, OpenCL"] if os.environ["HAS_OPENCL"] == "1" else []
     assert [rows[name]["verdict"] for name in wanted] == ["passed"] * len(wanted)
 

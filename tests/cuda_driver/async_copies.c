@@ -10,9 +10,8 @@
 
 typedef struct pending_copy {
     void *shared;
-    const void *global;
+    const void *global; /* NULL for zeros */
     const void *site;
-    uint32_t bytes;
     uint32_t group;
 } pending_copy;
 
@@ -27,24 +26,22 @@ void forget_copies(uint32_t thread) {
     queues[thread].started = queues[thread].done = queues[thread].groups = 0;
 }
 
-void copy_async(void *shared, const void *global, unsigned bytes, const void *site) {
+void copy_async(void *shared, const void *global, int is_present, const void *site) {
     copy_queue *queue = &queues[runtime.thread];
-    if (bytes > COPY_BYTES || queue->started - queue->done == MAX_PENDING)
-        thread_fault(CUDA_ERROR_LAUNCH_FAILED, site, "cp.async of %u bytes, with %u pending", bytes,
-                     queue->started - queue->done);
+    if (queue->started - queue->done == MAX_PENDING)
+        thread_fault(CUDA_ERROR_LAUNCH_FAILED, site, "more than %d copies are pending",
+                     MAX_PENDING);
     if ((uintptr_t)global % COPY_BYTES != 0)
         thread_fault(CUDA_ERROR_MISALIGNED_ADDRESS, site, "cp.async from %p is misaligned", global);
     watch_space(shared, true, "cp.async", site);
     watch_store(shared, COPY_BYTES, site);
-    if (bytes > 0)
+    if (is_present) {
         watch_space(global, false, "cp.async", site);
-    if (bytes == COPY_BYTES)
-        watch_load(global, bytes, site);
-    else if (bytes > 0)
-        watch_touch(global, bytes, false, site);
+        watch_load(global, COPY_BYTES, site);
+    }
     memset(shared, POISON, COPY_BYTES);
     queue->copies[queue->started++ % MAX_PENDING] =
-        (pending_copy){shared, global, site, bytes, queue->groups};
+        (pending_copy){shared, is_present ? global : NULL, site, queue->groups};
 }
 
 void commit_copies(void) {
@@ -58,8 +55,9 @@ void wait_for_copies(unsigned newest) {
         if (copy->group + newest >= queue->groups)
             return;
         watch_touch(copy->shared, COPY_BYTES, true, copy->site);
-        memset(copy->shared, 0, COPY_BYTES);
-        if (copy->bytes > 0)
-            memcpy(copy->shared, copy->global, copy->bytes);
+        if (copy->global)
+            memcpy(copy->shared, copy->global, COPY_BYTES);
+        else
+            memset(copy->shared, 0, COPY_BYTES);
     }
 }

@@ -26,7 +26,7 @@ uint32_t warp_side(void);
 
 /* async_copies.c */
 void forget_copies(uint32_t thread);
-void copy_async(void *shared, const void *global, unsigned bytes, const void *site);
+void copy_async(void *shared, const void *global, int is_present, const void *site);
 void commit_copies(void);
 void wait_for_copies(unsigned newest);
 

@@ -35,6 +35,14 @@ BUILT_IN unsigned float_to_tf32(float value) {
     return value != value ? 0x7fffe000 : (__float_as_uint(value) + 0x1000) & 0xffffe000;
 }
 
+BUILT_IN float at_least(float value, float least) {
+    return value < least ? least : value;
+}
+
+template <class T> BUILT_IN T pinned(T value) {
+    return value;
+}
+
 template <int BYTES> BUILT_IN unsigned load_bits_if(const void *global, bool is_present) {
     if (!is_present)
         return 0;
@@ -44,8 +52,8 @@ template <int BYTES> BUILT_IN unsigned load_bits_if(const void *global, bool is_
 /* Not inlined, so that each knows the place that it was called from. */
 #define PRIMITIVE static __attribute__((noipa)) UNWATCHED
 
-PRIMITIVE void copy_async(void *shared, const void *global, int bytes) {
-    emulated->copy_async(shared, global, (unsigned)bytes, __builtin_return_address(0));
+PRIMITIVE void copy_async(void *shared, const void *global, bool is_present) {
+    emulated->copy_async(shared, global, is_present, __builtin_return_address(0));
 }
 
 PRIMITIVE void commit_copies() {

@@ -27,7 +27,7 @@ typedef struct emulated_runtime {
      * primitive that works across a warp can be built on it. With 0 bytes it is __syncwarp(). */
     void (*exchange)(const void *mine, unsigned bytes, void *all);
     /* As in kernels/ptx.h. */
-    void (*copy_async)(void *shared, const void *global, unsigned bytes, const void *site);
+    void (*copy_async)(void *shared, const void *global, int is_present, const void *site);
     void (*commit_copies)(void);
     void (*wait_for_copies)(unsigned newest);
     void (*load_matrices)(unsigned *words, const void *row, unsigned count, int is_transposed,

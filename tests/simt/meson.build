@@ -21,15 +21,17 @@ if have_cuda
   nvdisasm = find_program(
     'nvdisasm', cuda_home / 'bin/nvdisasm', nvidia_packages / 'cu13/bin/nvdisasm', required: false,
   )
-  test_machine_code = executable(
-    'test_machine_code',
-    'test_machine_code.c',
-    c_args: [
+  machine_code_dep = declare_dependency(
+    sources: files('machine_code.c'),
+    compile_args: [
       '-DNVDISASM="@0@"'.format(nvdisasm.found() ? nvdisasm.full_path() : ''),
       '-DNVRTC_12="@0@"'.format(nvrtc_paths.get('12', '')),
       '-DSCRATCH_FOLDER="@0@"'.format(meson.current_build_dir()),
     ],
     dependencies: simt_test_dep,
+  )
+  test_machine_code = executable(
+    'test_machine_code', 'test_machine_code.c', dependencies: machine_code_dep,
   )
   foreach name, suite : {'main_loop': 'simt', 'spills': 'slow'}
     test(

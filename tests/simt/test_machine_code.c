@@ -1,42 +1,8 @@
 /* What NVRTC makes of the kernels that the planner picks for benchmarks/layers.csv, and for matrix
  * products. */
-#include "backends/cuda/compiler.h"
-#include "tests/simt/problems.h"
+#include "tests/simt/machine_code.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-#define LABEL ".L_x_"
-#define MAX_LABELS 1024
-
-static pm_cubin *compile(const portmem_device_info *device, const pm_kernel_variant *variant) {
-    int capability = (int)(device->capability_major * 10 + device->capability_minor);
-    if (capability < 75 && !*NVRTC_12)
-        cr_skip_test("sm_%d needs NVRTC 12", capability);
-    setenv("PORTMEM_NVRTC", capability < 75 ? NVRTC_12 : "", 1);
-    pm_nvrtc nvrtc;
-    pm_cubin *cubin;
-    assert_ok(pm_nvrtc_open(capability, 0, &nvrtc));
-    if (nvrtc.emits_ptx)
-        cr_skip_test("this NVRTC does not know sm_%d", capability);
-    assert_ok(pm_nvrtc_compile(&nvrtc, variant, &(pm_logger){0}, &cubin));
-    return cubin;
-}
-
-static void check_steps(const pm_schedule *best, const char *name,
-                        const portmem_device_info *device, variant_set *seen) {
-    for (const pm_step *step = best->steps; step < best->steps + best->step_count; step++) {
-        if (!variant_set_add(seen, &step->variant))
-            continue;
-        pm_cubin *cubin = compile(device, &step->variant);
-        cr_expect(cubin->spill_bytes == 0 && cubin->stack_bytes == 0,
-                  "%s spills %d bytes to a frame of %d: %s %s", name, cubin->spill_bytes,
-                  cubin->stack_bytes, step->variant.program->entry, step->variant.defines);
-        cr_expect(step->register_cap < 0 || cubin->registers <= step->register_cap);
-        free(cubin);
-    }
-}
 
 /* A large square with and without B transposed, and a shape for each other kernel. */
 static void check_products(const portmem_device_info *device, portmem_dtype type,
@@ -50,7 +16,7 @@ static void check_products(const portmem_device_info *device, portmem_dtype type
         portmem_gemm_desc desc =
             PORTMEM_GEMM_DESC(.m = shape[0], .n = shape[1], .k = shape[2],
                               .transpose_b = (uint32_t)shape[3], PORTMEM_GEMM_TYPES(type));
-        check_steps(plan_simt_gemm(&desc, device)->schedules, "a product", device, seen);
+        check_spills(plan_simt_gemm(&desc, device)->schedules, "a product", device, seen);
     }
 }
 
@@ -62,7 +28,7 @@ static void check_layers(const portmem_device_info *device, layer_pass pass, siz
     for (size_t i = 0; i < count && i < most; i++) {
         portmem_conv_transpose_desc desc = in_type(layers[i].desc, type);
         desc.input_layout = desc.output_layout = layout;
-        check_steps(plan_simt_pass(pass, &desc, device, DEFAULT_WORKSPACE_BYTES)->schedules,
+        check_spills(plan_simt_pass(pass, &desc, device, DEFAULT_WORKSPACE_BYTES)->schedules,
                     layers[i].name, device, seen);
     }
 }
@@ -106,67 +72,11 @@ SPILL_TEST(sm_86, "rtx3090")
 SPILL_TEST(sm_90, "h100")
 SPILL_TEST(sm_120, "rtx5090")
 
-typedef struct instruction_counts {
-    int all, multiply_adds, shared_loads;
-} instruction_counts;
-
-/* The number of the label ".L_x_N" that starts at `text`, or -1. */
-static long label_number(const char *text) {
-    if (!text || strncmp(text, LABEL, strlen(LABEL)) != 0)
-        return -1;
-    long number = strtol(text + strlen(LABEL), NULL, 10);
-    cr_assert_lt(number, MAX_LABELS);
-    return number;
-}
-
-/* The main loop is the shortest one that has the most FFMA; a loop around it that only adds a few,
- * to store its sums, does not count. Every instruction in it counts, those that a branch skips too.
- */
-static instruction_counts count_main_loop(FILE *listing) {
-    instruction_counts at_label[MAX_LABELS] = {0}, so_far = {0}, best = {0};
-    for (char line[512]; fgets(line, sizeof line, listing);) {
-        if (label_number(line) >= 0)
-            at_label[label_number(line)] = so_far;
-        if (!strstr(line, "*/") || !strchr(line, ';'))
-            continue;
-        so_far.all++;
-        so_far.multiply_adds += strstr(line, " FFMA") != NULL;
-        so_far.shared_loads += strstr(line, " LDS") != NULL;
-        long target = strstr(line, " BRA") ? label_number(strstr(line, LABEL)) : -1;
-        if (target < 0 || at_label[target].all == 0)
-            continue;
-        instruction_counts loop = {so_far.all - at_label[target].all,
-                                   so_far.multiply_adds - at_label[target].multiply_adds,
-                                   so_far.shared_loads - at_label[target].shared_loads};
-        if (4 * loop.multiply_adds > 5 * best.multiply_adds ||
-            (loop.multiply_adds == best.multiply_adds && loop.all < best.all))
-            best = loop;
-    }
-    return best;
-}
-
-static instruction_counts disassemble(const pm_cubin *cubin) {
-    char path[] = SCRATCH_FOLDER "/cubin-XXXXXX", command[2 * sizeof path + sizeof NVDISASM + 64];
-    int file = mkstemp(path);
-    cr_assert_eq(write(file, cubin->image, cubin->image_bytes), cubin->image_bytes);
-    close(file);
-    snprintf(command, sizeof command, "'%s' --print-code '%s'", NVDISASM, path);
-    FILE *listing = popen(command, "r"); /* NOLINT(cert-env33-c): the build names both paths */
-    cr_assert_not_null(listing);
-    instruction_counts counts = count_main_loop(listing);
-    int status = pclose(listing);
-    unlink(path);
-    cr_assert_eq(status, 0, "%s failed", command);
-    return counts;
-}
-
 static const char *const main_loop_devices[] = {"t4", "a100", "rtx3090", "h100", "rtx5090"};
 
 static void check_main_loop(const portmem_device_info *device, const pm_schedule *best) {
-    if (!*NVDISASM)
-        cr_skip_test("needs nvdisasm");
-    pm_cubin *cubin = compile(device, &best->steps[best->main_step].variant);
-    instruction_counts loop = disassemble(cubin);
+    pm_cubin *cubin = compile_for(device, &best->steps[best->main_step].variant);
+    instruction_counts loop = count_main_loop(cubin, " FFMA");
     cr_log_info("%s, %s: %d registers; %d FFMA and %d LDS in %d instructions", device->id,
                 best->tile, cubin->registers, loop.multiply_adds, loop.shared_loads, loop.all);
     cr_assert_gt(loop.shared_loads, 0);

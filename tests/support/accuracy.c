@@ -56,6 +56,6 @@ void assert_close(const float *actual, const exact_sum *expected, int64_t count,
     double *wide = test_calloc(count, sizeof *wide);
     for (int64_t i = 0; i < count; i++)
         wide[i] = actual[i];
-    assert_within(accuracy_of(PORTMEM_DTYPE_F32, PORTMEM_MATH_EXACT), wide, expected, count, what);
+    assert_within(accuracy_of(PORTMEM_DTYPE_F32, test_math()), wide, expected, count, what);
     free(wide);
 }

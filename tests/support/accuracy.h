@@ -29,7 +29,7 @@ double round_to_type(portmem_dtype type, double value);
 double assert_within(accuracy bounds, const double *actual, const exact_sum *expected,
                      int64_t count, const char *what);
 
-/* The same for exact f32. */
+/* The same for f32, under test_math(). */
 void assert_close(const float *actual, const exact_sum *expected, int64_t count, const char *what);
 
 #endif

@@ -97,7 +97,9 @@ guarded create_view(const portmem_conv_transpose_desc *desc, bool is_output, con
 
 conv_trial conv_trial_create(const portmem_conv_transpose_desc *desc, bool has_bias,
                              uint64_t seed) {
-    conv_trial t = {.desc = *desc, .reference = conv_reference_create(desc, has_bias, seed)};
+    conv_trial t = {.math = test_math(),
+                    .desc = *desc,
+                    .reference = conv_reference_create(desc, has_bias, seed)};
     rng random = {seed};
     int64_t most = seed % 3 == 2 ? 3 : 0;
     t.input = create_view(desc, false, t.reference.input_shape, rng_between(&random, 0, most));

@@ -31,8 +31,16 @@ int compiled_kernels(void) {
     return compiles;
 }
 
+uint32_t test_math(void) {
+    const char *name = getenv("PORTMEM_TEST_MATH");
+    if (!name || !*name || strcmp(name, "exact") == 0)
+        return PORTMEM_MATH_EXACT;
+    cr_assert_str_eq(name, "tf32", "PORTMEM_TEST_MATH is exact or tf32");
+    return PORTMEM_MATH_ALLOW_TF32;
+}
+
 portmem_plan_options test_plan_options(void) {
-    portmem_plan_options options = PORTMEM_PLAN_OPTIONS();
+    portmem_plan_options options = PORTMEM_PLAN_OPTIONS(.math = test_math());
     const char *name = getenv("PORTMEM_TEST_ENGINE");
     while (name && *name && strcmp(name, portmem_engine_name(options.engine)) != 0)
         cr_assert_not_null(portmem_engine_name(++options.engine), "there is no engine %s", name);
@@ -44,6 +52,11 @@ portmem_plan_options test_plan_options_within(uint64_t workspace_limit_bytes) {
     options.workspace_policy = PORTMEM_WORKSPACE_LIMIT;
     options.workspace_limit_bytes = workspace_limit_bytes;
     return options;
+}
+
+portmem_dtype first_other_type(void) {
+    return test_plan_options().engine == PORTMEM_ENGINE_TENSOR ? PORTMEM_DTYPE_F16
+                                                               : PORTMEM_DTYPE_F64;
 }
 
 int64_t by_scale(int64_t small, int64_t normal, int64_t large) {

@@ -35,9 +35,15 @@ void close_test_context(void);
 /* How many kernels that context has compiled. */
 int compiled_kernels(void);
 
-/* Options with the engine under test. */
+/* The permissions in PORTMEM_TEST_MATH, `exact` (the default) or `tf32`. Trials start with them. */
+uint32_t test_math(void);
+
+/* Options with the engine and the permissions under test. */
 portmem_plan_options test_plan_options(void);
 portmem_plan_options test_plan_options_within(uint64_t workspace_limit_bytes);
+
+/* The first of f64, f16 and bf16 that the engine under test has. */
+portmem_dtype first_other_type(void);
 
 /* One of three values, by PORTMEM_TEST_SCALE. */
 int64_t by_scale(int64_t small, int64_t normal, int64_t large);

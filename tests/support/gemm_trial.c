@@ -58,7 +58,8 @@ gemm_trial gemm_trial_create(gemm_case given, uint64_t seed) {
 #define MATRIX(name, rows, columns, is_transposed)                                                 \
     create_matrix(&given, desc->rows, desc->columns, is_transposed, desc->name##_leading_elements, \
                   desc->name##_batch_stride_elements, sizes.name##_bytes)
-    gemm_trial t = {.given = given,
+    gemm_trial t = {.math = test_math(),
+                    .given = given,
                     .a = MATRIX(a, m, k, desc->transpose_a),
                     .b = MATRIX(b, k, n, desc->transpose_b),
                     .c = MATRIX(c, m, n, false),

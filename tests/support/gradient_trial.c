@@ -13,7 +13,8 @@ static double earlier_value(int64_t index) {
 }
 
 gradient_trial gradient_trial_create(const portmem_conv_transpose_desc *desc, uint64_t seed) {
-    gradient_trial t = {.desc = *desc, .conv = PORTMEM_CONV_DESC(), .seed = seed};
+    gradient_trial t = {
+        .math = test_math(), .desc = *desc, .conv = PORTMEM_CONV_DESC(), .seed = seed};
     t.desc.activation = PORTMEM_ACTIVATION_NONE;
     assert_ok(portmem_conv_transpose_describe_input_gradient(&t.desc, &t.conv));
     t.conv.activation = desc->activation;

@@ -1,0 +1,8 @@
+library_sources += files('catalogue.c')
+library_sources += embed.process(
+  'tensor_add_slices.cu',
+  'tensor_conv.cu',
+  'tensor_gemm.cu',
+  'tensor_pack_weights.cu',
+  'tensor_weight_gradient.cu',
+)

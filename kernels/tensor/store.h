@@ -1,0 +1,161 @@
+/* Writes a block's sums. An output's address is its row's offset plus its column's, so each is
+ * found once, and kept in a table in shared memory. */
+#ifndef PM_KERNELS_TENSOR_STORE_H
+#define PM_KERNELS_TENSOR_STORE_H
+
+#include "kernels/tensor/main_loop.h"
+
+/* Whether a pair of outputs is one column of two folds, and not two columns of one. */
+#ifndef PAIRS_FOLDS
+#define PAIRS_FOLDS 0
+#endif
+
+/* An output exists unless its row and its column share a flag. An operator may add its own. */
+enum : u32 {
+    ABSENT_ROW = 1,
+    ABSENT_COLUMN = 2,
+    FIRST_OWN_FLAG = 4
+};
+
+struct __align__(TENSOR_PLACE_BYTES) place {
+    i64 offset;
+    u32 flags;
+    float bias;
+};
+
+INLINE u32 row_flags(bool is_present) {
+    return is_present ? ABSENT_COLUMN : ABSENT_COLUMN | ABSENT_ROW;
+}
+
+INLINE u32 column_flags(bool is_present) {
+    return is_present ? ABSENT_ROW : ABSENT_COLUMN | ABSENT_ROW;
+}
+
+/* It follows the stages. */
+struct place_tables {
+    place rows[TILE_ROWS];
+    place columns[FOLD][TILE_COLUMNS];
+
+    template <class Row, class Column> METHOD void fill(Row find_row, Column find_column) {
+        NO_UNROLL
+        for (i32 i = THREAD_INDEX; i < TILE_ROWS; i += THREADS)
+            rows[i] = find_row(i);
+        NO_UNROLL
+        for (i32 i = THREAD_INDEX; i < FOLD * TILE_COLUMNS; i += THREADS)
+            columns[i / TILE_COLUMNS][i % TILE_COLUMNS] =
+                find_column(i % TILE_COLUMNS, i / TILE_COLUMNS);
+    }
+};
+
+INLINE place_tables &find_tables(float4 *shared_memory) {
+    return *(place_tables *)((char *)shared_memory + STAGES * STAGE_BYTES);
+}
+
+/* The thread's rows and columns in the tile. It has two of each in a fragment. */
+INLINE i32 own_row(int number) {
+    return warp_first_row() + (i32)(threadIdx.x % WARP / 4) + 8 * number;
+}
+
+INLINE i32 own_column(int number) {
+    return warp_first_column() + (i32)(threadIdx.x % 4 * 2) + number / 2 * 8 + number % 2;
+}
+
+INLINE float &own_sum(thread_sums &sums, int fold, int row, int column) {
+    return sums.fragment(fold, row / 2, column / 2)[row % 2 * 2 + column % 2];
+}
+
+/* Multiplies the sums, and adds the rows' bias. This and add_scaled() are for one fold. */
+INLINE void scale_sums(thread_sums &sums, const place_tables &tables, float factor) {
+    UNROLL_ON_DEVICE
+    for (int row = 0; row < 2 * ROW_FRAGMENTS; row++) {
+        float bias = tables.rows[own_row(row)].bias;
+        UNROLL_ON_DEVICE
+        for (int column = 0; column < 2 * COLUMN_FRAGMENTS; column++)
+            own_sum(sums, 0, row, column) = factor * own_sum(sums, 0, row, column) + bias;
+    }
+}
+
+/* 0 if it is absent. */
+INLINE float read_element_if(const element *address, bool is_present) {
+    return is_present ? widen(*address) : 0.0f;
+}
+
+/* Adds a multiple of a matrix that may be the output. Between the stores, each of these loads would
+ * wait for the one before. The fence keeps the compiler from holding them all in registers. */
+template <class Offset>
+INLINE void add_scaled(thread_sums &sums, const place_tables &tables, float factor,
+                       const element *matrix, i64 row_stride, Offset column_offset) {
+    UNROLL_ON_DEVICE
+    for (int column = 0; column < 2 * COLUMN_FRAGMENTS; column++) {
+        const element *at = matrix + own_row(0) * row_stride + column_offset(own_column(column));
+        u32 flags = tables.columns[0][own_column(column)].flags;
+        UNROLL_ON_DEVICE
+        for (int row = 0; row < 2 * ROW_FRAGMENTS; row++, at = pinned(at + 8 * row_stride))
+            own_sum(sums, 0, row, column) +=
+                factor * read_element_if(at, !(tables.rows[own_row(row)].flags & flags));
+        if (column % 4 == 3)
+            __syncwarp();
+    }
+}
+
+INLINE u32 round_pair(float low, float high) {
+    return IS_F16 ? floats_to_f16_pair(low, high) : floats_to_bf16_pair(low, high);
+}
+
+INLINE void store_single(element *address, float value) {
+    if constexpr (IS_HALF)
+        *(unsigned short *)address = (unsigned short)round_pair(value, 0);
+    else
+        *(float *)address = value;
+}
+
+INLINE void store_pair(element *address, float first, float second) {
+    if constexpr (IS_HALF)
+        *(u32 *)address = round_pair(first, second);
+    else
+        *(float2 *)address = make_float2(first, second);
+}
+
+template <bool HAS_PAIRS>
+INLINE void store_outputs(thread_sums &sums, const place_tables &tables, element *output,
+                          bool relu) {
+    element *rows[2 * ROW_FRAGMENTS];
+    float least = relu ? 0 : FLOAT_OF_BITS(0xff800000); /* minus infinity */
+    u32 flags[2 * ROW_FRAGMENTS];
+    UNROLL_ON_DEVICE
+    for (int row = 0; row < 2 * ROW_FRAGMENTS; row++) {
+        rows[row] = pinned(output + tables.rows[own_row(row)].offset);
+        flags[row] = tables.rows[own_row(row)].flags;
+    }
+    UNROLL_ON_DEVICE
+    for (int pair = 0; pair < FOLD * COLUMN_FRAGMENTS; pair++) {
+        int fold = PAIRS_FOLDS ? 0 : pair / COLUMN_FRAGMENTS, next_fold = fold + PAIRS_FOLDS;
+        int column = PAIRS_FOLDS ? pair : pair % COLUMN_FRAGMENTS * 2;
+        int next_column = column + !PAIRS_FOLDS;
+        const place first = tables.columns[fold][own_column(column)];
+        const place second = tables.columns[next_fold][own_column(next_column)];
+        UNROLL_ON_DEVICE
+        for (int row = 0; row < 2 * ROW_FRAGMENTS; row++) {
+            float x = at_least(own_sum(sums, fold, row, column) + first.bias, least);
+            float y = at_least(own_sum(sums, next_fold, row, next_column) + second.bias, least);
+            if (HAS_PAIRS && !(flags[row] & first.flags))
+                store_pair(rows[row] + first.offset, x, y);
+            if (!HAS_PAIRS && !(flags[row] & first.flags))
+                store_single(rows[row] + first.offset, x);
+            if (!HAS_PAIRS && !(flags[row] & second.flags))
+                store_single(rows[row] + second.offset, y);
+        }
+    }
+}
+
+/* Adds the columns' bias, activates, rounds and writes. With `has_pairs`, the outputs of each pair
+ * are neighbours at an even offset, and exist together. */
+INLINE void store_sums(thread_sums &sums, const place_tables &tables, element *output, bool relu,
+                       bool has_pairs) {
+    if (has_pairs && is_aligned_to(output, 2 * sizeof(element)))
+        store_outputs<true>(sums, tables, output, relu);
+    else
+        store_outputs<false>(sums, tables, output, relu);
+}
+
+#endif

@@ -1,0 +1,232 @@
+/* A transposed or a strided convolution, as an implicit product. Rows are positions, numbered
+ * through rows, planes and samples. Columns are output channels, and the phases that share their
+ * inputs. Terms are input channels, for each tap in turn. See tensor_axis. */
+#include "kernels/simt/phase_taps.h"
+#include "kernels/tensor/slices.h"
+#include "kernels/tensor/store.h"
+
+struct conv_tile {
+    index_t first_row;
+    i32 first_column;
+    i32 group;
+    i32 phases[AXES];
+};
+
+struct position {
+    index_t sample;
+    i32 at[AXES];
+};
+
+struct column {
+    i32 channel;
+    i32 phases[AXES];
+};
+
+INLINE conv_tile find_tile(const tensor_conv_parameters &p, index_t number) {
+    conv_tile tile;
+    tile.first_column = take_wide_digit(&number, p.column_tiles) * TILE_COLUMNS;
+    UNROLL
+    for (int a = AXES - 1; a >= 0; a--)
+        tile.phases[a] = take_wide_digit(&number, p.axes[a].walk.phases);
+    tile.group = take_wide_digit(&number, p.groups);
+    tile.first_row = number * p.tile_rows;
+    return tile;
+}
+
+INLINE position find_position(const tensor_conv_parameters &p, index_t number) {
+    position found;
+    UNROLL
+    for (int a = AXES - 1; a >= 0; a--)
+        found.at[a] = take_wide_digit(&number, p.axes[a].walk.positions);
+    found.sample = number;
+    return found;
+}
+
+INLINE column find_column(const tensor_conv_parameters &p, i32 number) {
+    column found;
+    found.channel = p.channel_is_least ? take_digit(&number, p.out_channels) : 0;
+    UNROLL
+    for (int a = AXES - 1; a >= 0; a--)
+        found.phases[a] = take_digit(&number, p.axes[a].column_phases);
+    found.channel += number;
+    return found;
+}
+
+/* Only the first and the last position of an axis have phases outside the output. */
+INLINE u32 edge_flags(int axis, bool at_first, bool at_last) {
+    return ((u32)at_first | (u32)at_last << 1) * FIRST_OWN_FLAG << 2 * axis;
+}
+
+INLINE place place_row(const tensor_conv_parameters &p, const conv_tile &tile, i32 row) {
+    position own = find_position(p, tile.first_row + row);
+    place found = {own.sample * p.output_batch_stride,
+                   row_flags(row < p.tile_rows && own.sample < p.batch &&
+                             own.at[AXIS_W] <= p.axes[AXIS_W].last_position),
+                   0};
+    UNROLL
+    for (int a = 0; a < AXES; a++) {
+        const tensor_axis &axis = p.axes[a];
+        found.offset += own.at[a] * axis.output_step * axis.walk.output_stride;
+        found.flags |= edge_flags(a, own.at[a] == 0, own.at[a] == axis.last_position);
+    }
+    return found;
+}
+
+INLINE place place_column(const tensor_conv_parameters &p, const conv_tile &tile,
+                          const element *bias, i32 number, i32 fold) {
+    bool is_present = number < p.columns;
+    column own = find_column(p, number);
+    i32 channel = tile.group * p.out_channels.value + own.channel;
+    place found = {channel * p.output_channel_stride, column_flags(is_present),
+                   read_element_if(bias + channel, bias && is_present)};
+    UNROLL
+    for (int a = 0; a < AXES; a++) {
+        const tensor_axis &axis = p.axes[a];
+        i32 phase = tile.phases[a] + own.phases[a] + (a == AXIS_W ? fold : 0) - axis.crop;
+        found.offset += phase * axis.walk.output_stride;
+        found.flags |= edge_flags(
+            a, phase < 0, phase >= axis.walk.output - axis.last_position * axis.output_step);
+    }
+    return found;
+}
+
+struct conv_loader {
+    const tensor_conv_parameters &p;
+    index_t steps;
+    i32 channels; /* of the slice */
+    i32 tap_counts[AXES];
+    bool is_input_aligned, is_weight_aligned;
+
+    /* For each of the thread's rows and columns, at its first term of the first step. */
+    const element *inputs[a_tile::INDEX_TURNS];
+    i32 coordinates[a_tile::INDEX_TURNS][AXES];
+    const element *weights[b_tile::INDEX_TURNS];
+    i32 columns_left;
+    i32 input_term = pinned(a_tile::first_term()), weight_term = pinned(b_tile::first_term());
+
+    /* The next step, which is the same for the whole block. */
+    i32 taps[AXES] = {};
+    i32 channels_left;
+    i64 input_offset = 0, weight_offset = 0;
+
+    METHOD conv_loader(const tensor_conv_parameters &parameters, const conv_tile &tile,
+                       const block_share &share, const element *input, const element *weight)
+        : p(parameters), channels((i32)share.terms),
+          is_input_aligned(is_aligned_to(input, TENSOR_CHUNK_BYTES)),
+          is_weight_aligned(B_PACKED || is_aligned_to(weight, TENSOR_CHUNK_BYTES)),
+          columns_left(pinned(p.columns - tile.first_column - b_tile::first_index())),
+          channels_left(channels) {
+        i32 first_channel = (i32)share.first_term, shifts[AXES];
+        input += (tile.group * p.in_channels + first_channel + input_term) * p.input_channel_stride;
+        weight += p.weight_first + tile.group * p.weight_group_stride;
+        steps = (channels + DEPTH - 1) / DEPTH;
+        UNROLL
+        for (int a = 0; a < AXES; a++) {
+            tap_range range = find_taps(&p.axes[a].walk, tile.phases[a]);
+            steps *= tap_counts[a] = range.count;
+            shifts[a] = range.shift;
+            weight += range.first * p.axes[a].walk.weight_stride;
+        }
+        u32 channel = (u32)(first_channel + weight_term);
+        weight += channel / MMA_DEPTH * p.weight_depth_stride +
+                  channel % MMA_DEPTH * p.weight_term_stride;
+        UNROLL_ON_DEVICE
+        for (int i = 0; i < a_tile::INDEX_TURNS; i++)
+            aim_input(i, input, tile.first_row + a_tile::first_index() + i * a_tile::INDEX_STEP,
+                      shifts);
+        UNROLL_ON_DEVICE
+        for (int i = 0; i < b_tile::INDEX_TURNS; i++)
+            aim_weight(i, weight,
+                       tile.first_column + b_tile::first_index() + i * b_tile::INDEX_STEP);
+    }
+
+    /* A position past the batch meets only padding. */
+    METHOD void aim_input(int i, const element *input, index_t row, const i32 *shifts) {
+        position own = find_position(p, row);
+        input += own.sample * p.input_batch_stride;
+        UNROLL
+        for (int a = 0; a < AXES; a++) {
+            i32 at = own.at[a] * p.axes[a].input_step + shifts[a];
+            input += at * p.axes[a].walk.input_stride;
+            coordinates[i][a] = pinned(a == AXIS_D && own.sample >= p.batch ? -1 : at);
+        }
+        inputs[i] = pinned(input);
+    }
+
+    METHOD void aim_weight(int i, const element *weight, i32 number) {
+        column own = find_column(p, number);
+        UNROLL
+        for (int a = 0; a < AXES; a++)
+            weight += own.phases[a] * p.axes[a].phase_weight_stride;
+        weights[i] = pinned(weight + own.channel * p.weight_column_stride);
+    }
+
+    METHOD chunk_source find_input(int plane, int i, int j) const {
+        bool is_present = true;
+        UNROLL
+        for (int a = 0; a < AXES; a++) {
+            i32 at = coordinates[i][a] - taps[a] * p.axes[a].walk.shift_step;
+            is_present &= (u32)(at + (a == AXIS_W ? plane : 0)) < (u32)p.axes[a].walk.input;
+        }
+        return {inputs[i] + input_offset + plane * p.axes[AXIS_W].walk.input_stride +
+                    j * a_tile::TERM_STEP * p.input_channel_stride,
+                is_present, channels_left - input_term - j * a_tile::TERM_STEP};
+    }
+
+    /* Packed weights have one turn of terms. */
+    METHOD chunk_source find_weight(int tap, int i, int j) const {
+        return {weights[i] + weight_offset + tap * p.weight_tap_stride +
+                    j * b_tile::TERM_STEP * p.weight_term_stride,
+                columns_left - i * b_tile::INDEX_STEP,
+                channels_left - weight_term - j * b_tile::TERM_STEP};
+    }
+
+    METHOD void go_to_next_tap() {
+        bool carries = true;
+        channels_left = channels;
+        input_offset = weight_offset = 0;
+        UNROLL
+        for (int a = AXES - 1; a >= 0; a--) {
+            const simt_axis &axis = p.axes[a].walk;
+            i32 next = taps[a] + carries;
+            carries = next == tap_counts[a];
+            taps[a] = carries ? 0 : next;
+            input_offset -= taps[a] * axis.shift_step * axis.input_stride;
+            weight_offset += taps[a] * axis.tap_step.value * axis.weight_stride;
+        }
+    }
+
+    METHOD void fetch(next_step &step) {
+        step.fetch_a(is_input_aligned, p.input_channel_stride,
+                     [&](int plane, int i, int j) LAMBDA { return find_input(plane, i, j); });
+        step.fetch_b(is_weight_aligned, p.weight_term_stride,
+                     [&](int tap, int i, int j) LAMBDA { return find_weight(tap, i, j); });
+        input_offset += DEPTH * p.input_channel_stride;
+        weight_offset += DEPTH / MMA_DEPTH * p.weight_depth_stride;
+        channels_left -= DEPTH;
+        if (channels_left <= 0)
+            go_to_next_tap();
+    }
+};
+
+KERNEL(THREADS, MIN_BLOCKS)
+tensor_conv(OPERAND(input), OPERAND(weight), OPERAND(bias), OPERAND(output), OPERAND(workspace),
+            i64 first_block, const tensor_conv_parameters p) {
+    SHARED_MEMORY_DECLARATION;
+    if (first_block < 0)
+        return;
+    block_share share = find_share(p.slicing, first_block + BLOCK_INDEX, p.in_channels);
+    conv_tile tile = find_tile(p, share.tile);
+    const element *bias = OPTIONAL_OPERAND_AS(const element, bias);
+    place_tables &tables = find_tables(shared_memory);
+    tables.fill([&](i32 row) LAMBDA { return place_row(p, tile, row); },
+                [&](i32 number, i32 fold) LAMBDA {
+                    return place_column(p, tile, bias, tile.first_column + number, fold);
+                });
+
+    conv_loader loader(p, tile, share, OPERAND_AS(const element, input),
+                       OPERAND_AS(const element, weight));
+    thread_sums sums;
+    if (find_sums(sums, loader, p.slicing, share, OPERAND_AS(float4, workspace), shared_memory))
+        store_sums(sums, tables, OPERAND_AS(element, output), p.relu, p.has_pairs);
+}

@@ -1,0 +1,73 @@
+#include "base/arithmetic.h"
+#include "planner/tensor/engine.h"
+#include "planner/tensor/tiling.h"
+
+/* A matrix whose lines are whole, aligned chunks is copied as it lies. Any other is gathered, and
+ * so turned. Here and below, numbers are all multiples of a power of two if their bitwise union is.
+ */
+static pm_tensor_operand describe_operand(const pm_gemm_problem *problem, bool lies_along_k,
+                                          int64_t indices, int64_t index_stride,
+                                          int64_t term_stride, int64_t batch_stride) {
+    const gemm_geometry *g = &problem->geometry;
+    int64_t counts = (lies_along_k ? index_stride | g->k : term_stride | indices) |
+                     (g->batch > 1 ? batch_stride : 0);
+    bool is_copied = (lies_along_k ? term_stride : index_stride) == 1 &&
+                     counts % pm_tensor_chunk(problem->type) == 0;
+    return (pm_tensor_operand){.is_along_k = lies_along_k == is_copied,
+                               .is_copied = is_copied,
+                               .is_ragged = true,
+                               .line_stride = 1,
+                               .index_registers = 2};
+}
+
+static void add_candidate(const pm_gemm_problem *problem, const pm_tensor_product *product,
+                          const pm_tensor_tiling *tiling, pm_candidates *candidates) {
+    tensor_gemm_parameters p = {.geometry = problem->geometry};
+    gemm_geometry *g = &p.geometry;
+    pm_gemm_divide(g, tiling->stored_rows, tiling->shape.columns, 1, tiling->shape.depth);
+    p.has_pairs = g->d.column == 1 && (g->n | g->d.row | (g->batch > 1 ? g->d.batch : 0)) % 2 == 0;
+
+    pm_tensor_launch launch = {.slicing_offset = offsetof(tensor_gemm_parameters, slicing)};
+    pm_step_init(&launch.step, &pm_tensor_gemm, &p, 0, 0);
+    pm_step_operand *operands = launch.step.operands;
+    operands[0].slot = problem->is_swapped ? PM_SLOT_GEMM_B : PM_SLOT_GEMM_A;
+    operands[1].slot = problem->is_swapped ? PM_SLOT_GEMM_A : PM_SLOT_GEMM_B;
+    operands[2].slot = PM_SLOT_GEMM_C;
+    operands[3].slot = PM_SLOT_GEMM_BIAS;
+    operands[4].slot = PM_SLOT_GEMM_D;
+    operands[5].slot = PM_SLOT_WORKSPACE;
+    pm_schedule schedule = {.multiply_adds = (double)(g->batch * g->m * g->n) * (double)g->k};
+    pm_tensor_add_steps(&schedule, product, tiling, &launch);
+    pm_candidates_add(candidates, &schedule);
+}
+
+portmem_status pm_tensor_plan_gemm(const pm_gemm_problem *problem, const pm_request *request,
+                                   pm_candidates *candidates) {
+    PM_TRY(pm_tensor_check(problem->type, request));
+    const gemm_geometry *g = &problem->geometry;
+    double m = (double)g->m, n = (double)g->n;
+    pm_tensor_product product = {
+        .device = request->device,
+        .type = problem->type,
+        .a = describe_operand(problem, pm_gemm_is_a_along_k(g), g->m, g->a.row, g->a.column,
+                              g->a.batch),
+        .b = describe_operand(problem, pm_gemm_is_b_along_k(g), g->n, g->b.column, g->b.row,
+                              g->b.batch),
+        .window = PM_TENSOR_ONE_TAP,
+        .rows = g->m,
+        .columns = g->n,
+        .terms = g->k,
+        .repeats = g->batch,
+        .mean_rounds = 1,
+        .most_rounds = 1,
+        .row_alignment = 1,
+        .tensor_bytes =
+            (double)g->batch * ((m + n) * (double)g->k + m * n) * problem->element_bytes,
+        .workspace_limit_bytes = request->workspace_limit_bytes,
+    };
+    pm_tensor_tiling tilings[PM_TENSOR_MAX_TILINGS];
+    int count = pm_tensor_find_tilings(&product, tilings);
+    for (int i = 0; i < count; i++)
+        add_candidate(problem, &product, &tilings[i], candidates);
+    return PORTMEM_OK;
+}

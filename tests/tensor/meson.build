@@ -1,0 +1,103 @@
+test(
+  'tensor planner',
+  executable('tensor_planner', 'problems.c', 'test_planner.c', dependencies: simt_test_dep),
+  args: criterion_args,
+  suite: 'tensor',
+  timeout: 600,
+)
+
+if not have_cuda_driver
+  subdir_done()
+endif
+
+tensor_machine_code = executable(
+  'tensor_machine_code', 'problems.c', 'test_machine_code.c', dependencies: machine_code_dep,
+)
+foreach name, suite : {'main_loop': 'tensor', 'spills': 'slow'}
+  test(
+    'tensor ' + name.replace('_', ' '),
+    tensor_machine_code,
+    args: criterion_args + ['--filter', name + '/*'],
+    env: test_env,
+    suite: suite,
+    timeout: 3600,
+  )
+endforeach
+
+probe_sources = [files('probe.c'), embed.process('probe.cu')]
+tensor_programs = {
+  'tensor driver': executable(
+    'tensor_driver',
+    'problems.c',
+    'test_accesses.c',
+    'test_driver.c',
+    probe_sources,
+    dependencies: [simt_test_dep, cuda_driver_dep],
+  ),
+  'tensor forms': executable(
+    'tensor_forms', 'test_forms.c', dependencies: [test_support_dep, public_test_dep],
+  ),
+}
+
+# CuTe's headers, from PyPI's nvidia-cutlass.
+cutlass = run_command(
+  python,
+  '-c',
+  'import importlib.util as u; print(*u.find_spec("cutlass_library").submodule_search_locations)',
+  check: false,
+).stdout().strip()
+if cutlass != ''
+  cute_printer = custom_target(
+    input: 'cute_layouts.cpp',
+    output: 'cute_layouts',
+    command: [
+      host_compiler,
+      '-std=c++17',
+      '-w',
+      ['-I' + cutlass / 'source/include', '-I' + cuda_home / 'include'],
+      '-I' + cuda_home / 'include/cccl',
+      ['@INPUT@', '-o', '@OUTPUT@'],
+    ],
+  )
+  tensor_programs += {
+    'tensor lanes': executable(
+      'tensor_lanes',
+      'test_lanes.c',
+      probe_sources,
+      custom_target(output: 'cute_layouts.h', command: cute_printer, capture: true),
+      dependencies: [test_support_dep, unit_test_dep],
+    ),
+  }
+else
+  advice = 'needs CuTe: pip install --no-deps nvidia-cutlass'
+  test('tensor lanes', skip, args: skip_args + advice, suite: 'tensor')
+endif
+
+foreach name, program : tensor_programs
+  test(
+    name,
+    program,
+    args: criterion_args,
+    env: cuda_driver_env,
+    depends: cuda_driver_targets,
+    suite: 'tensor',
+    timeout: 1800,
+  )
+endforeach
+
+# The conformance table, in TF32 where it has f32. The tests of every tile, and of f16 and bf16,
+# would double its compiles: the forms above cover them, and the GPU bundle runs them all.
+test(
+  'tensor conformance',
+  conformance,
+  args: criterion_args + ['--filter', '!(*/every_tile*|types/*|*f64*|*other_types)'],
+  env: cuda_driver_env + {
+    'PORTMEM_EMULATE': 'rtx3090',
+    'PORTMEM_TEST_ENGINE': 'tensor',
+    'PORTMEM_TEST_MATH': 'tf32',
+    'PORTMEM_TEST_SCALE': 'small',
+  },
+  depends: cuda_driver_targets,
+  suite: 'slow',
+  timeout: 3600,
+)

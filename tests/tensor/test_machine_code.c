@@ -1,0 +1,117 @@
+/* What NVRTC makes of the kernels that the planner picks for benchmarks/layers.csv, and for matrix
+ * products. */
+#include "tests/simt/machine_code.h"
+#include "tests/tensor/problems.h"
+
+#include <stdlib.h>
+
+#define CARDS 4
+static const char *const cards[CARDS] = {"a100", "rtx3090", "h100", "rtx5090"};
+static const portmem_dtype types[] = {PORTMEM_DTYPE_BF16, PORTMEM_DTYPE_F32};
+
+/* There are some hundred kernels for each card. Below the large scale, each card checks another
+ * sample of them. */
+typedef struct survey {
+    portmem_device_info device;
+    variant_set met, compiled;
+    size_t card;
+} survey;
+
+static void meet(survey *s, const pm_candidates *candidates, const char *name) {
+    const pm_schedule *best = candidates->schedules;
+    size_t period = (size_t)by_scale(20, 20, 1);
+    if (variant_set_add(&s->met, &best->steps[best->main_step].variant) &&
+        (s->met.count - 1) % period == s->card * period / CARDS)
+        check_spills(best, name, &s->device, &s->compiled);
+}
+
+static void meet_products(survey *s, portmem_dtype type) {
+    static const int64_t shapes[][4] = {
+        {4096, 4096, 4096, 0}, {4096, 4096, 4096, 1}, {4096, 4096, 4096, 2}, {4096, 4096, 65536, 0},
+        {1000, 999, 1001, 0},  {128, 128, 128, 0},    {16, 4096, 4096, 0},   {4096, 16, 4096, 1}};
+    pm_request request = tensor_request(&s->device, DEFAULT_WORKSPACE_BYTES);
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        const int64_t *shape = shapes[i];
+        portmem_gemm_desc desc =
+            PORTMEM_GEMM_DESC(.m = shape[0], .n = shape[1], .k = shape[2],
+                              .transpose_b = shape[3] == 1, .transpose_a = shape[3] == 2,
+                              PORTMEM_GEMM_TYPES(type));
+        meet(s, plan_product(&desc, &request), "a product");
+    }
+}
+
+static void check_registers(size_t card) {
+    static survey s;
+    s.card = card;
+    s.device = builtin_device(cards[card]);
+    pm_request request = tensor_request(&s.device, DEFAULT_WORKSPACE_BYTES);
+    named_layer layers[MAX_LAYERS];
+    size_t count = read_layers(layers);
+    for (size_t t = 0; t < COUNT(types); t++) {
+        for (int form = 0; form < 2 * OPERATORS; form++) {
+            for (size_t i = 0; i < count; i++) {
+                portmem_conv_transpose_desc desc = in_form(layers[i].desc, types[t], form % 2);
+                meet(&s, plan_operator((pm_conv_kind)(form / 2), &desc, &request), layers[i].name);
+            }
+        }
+        meet_products(&s, types[t]);
+    }
+    cr_log_info("%s: %zu main kernels; compiled %zu kernels", cards[card], s.met.count,
+                s.compiled.count);
+}
+
+Test(spills, sm_80) {
+    check_registers(0);
+}
+
+Test(spills, sm_86) {
+    check_registers(1);
+}
+
+Test(spills, sm_90) {
+    check_registers(2);
+}
+
+Test(spills, sm_120) {
+    check_registers(3);
+}
+
+static instruction_counts check_main_loop(const portmem_device_info *device,
+                                          const pm_candidates *candidates, const char *name) {
+    const pm_schedule *best = candidates->schedules;
+    pm_cubin *cubin = compile_for(device, &best->steps[best->main_step].variant);
+    instruction_counts loop = count_main_loop(cubin, " HMMA");
+    cr_log_info("%s, %s, %s: %d registers; %d HMMA, %d LDSM and %d LDGSTS in %d instructions",
+                device->id, name, best->tile, cubin->registers, loop.multiply_adds,
+                loop.matrix_loads, loop.async_copies, loop.all);
+    cr_expect(loop.matrix_loads > 0 && loop.async_copies > 0, "%s, %s", device->id, name);
+    cr_expect_geq(loop.multiply_adds, 2 * loop.matrix_loads, "%s, %s", device->id, name);
+    cr_expect(cubin->spill_bytes == 0 && cubin->stack_bytes == 0, "%s, %s", device->id, name);
+    free(cubin);
+    return loop;
+}
+
+Test(main_loop, of_the_reference_layer) {
+    named_layer layers[MAX_LAYERS];
+    read_layers(layers);
+    for (size_t i = 0; i < CARDS * (size_t)by_scale(1, 1, 2); i++) {
+        portmem_device_info device = builtin_device(cards[i % CARDS]);
+        pm_request request = tensor_request(&device, DEFAULT_WORKSPACE_BYTES);
+        size_t t = (i + i / CARDS) % 2;
+        portmem_conv_transpose_desc desc =
+            in_form(layers[0].desc, types[t], PORTMEM_LAYOUT_CHANNELS_FIRST);
+        instruction_counts loop = check_main_loop(
+            &device, plan_operator(PM_CONV_TRANSPOSED, &desc, &request), t ? "TF32" : "bf16");
+        cr_expect_leq(loop.all - loop.multiply_adds, 260, "%s", device.id);
+    }
+}
+
+Test(main_loop, of_a_large_product) {
+    for (size_t i = 0; i < CARDS; i += 2) {
+        portmem_device_info device = builtin_device(cards[i]);
+        pm_request request = tensor_request(&device, DEFAULT_WORKSPACE_BYTES);
+        portmem_gemm_desc desc = PORTMEM_GEMM_DESC(.m = 4096, .n = 4096, .k = 4096,
+                                                   PORTMEM_GEMM_TYPES(PORTMEM_DTYPE_F16));
+        check_main_loop(&device, plan_product(&desc, &request), "f16");
+    }
+}

@@ -1,0 +1,189 @@
+/* The tensor engine's plans, for cards that need not be present. */
+#include "planner/tensor/engine.h"
+#include "tests/support/conv_random.h"
+#include "tests/support/conv_trial.h"
+#include "tests/tensor/problems.h"
+
+#include <math.h>
+
+#define BF16 PORTMEM_DTYPE_BF16
+#define FIRST PORTMEM_LAYOUT_CHANNELS_FIRST
+
+static const char *const cards[] = {"a100", "rtx3090", "rtx4090", "h100", "b200", "rtx5090"};
+
+static portmem_conv_transpose_desc thick_layer(portmem_dtype type) {
+    return in_type(LAYER("2x64x20x20", 32, .kernel = 3, .stride = 2), type);
+}
+
+static void expect_default(const char *card, portmem_dtype type, uint32_t math,
+                           portmem_engine wanted) {
+    portmem_device_info device = builtin_device(card);
+    pm_request request = {.device = &device, .math = math};
+    portmem_conv_transpose_desc layer = thick_layer(type);
+    portmem_gemm_desc product =
+        PORTMEM_GEMM_DESC(.m = 99, .n = 99, .k = 99, PORTMEM_GEMM_TYPES(type));
+    for (int kind = 0; kind <= OPERATORS; kind++) {
+        const pm_candidates *found = kind < OPERATORS
+                                         ? plan_operator((pm_conv_kind)kind, &layer, &request)
+                                         : plan_product(&product, &request);
+        for (uint32_t i = 0; i < found->count; i++)
+            cr_expect_eq(found->schedules[i].engine, wanted, "%s, type %d, operator %d", card, type,
+                         kind);
+    }
+}
+
+Test(tensor_planner, is_the_default_for_its_types_from_capability_8) {
+    for (size_t i = 0; i < COUNT(cards); i++) {
+        expect_default(cards[i], PORTMEM_DTYPE_F16, 0, PORTMEM_ENGINE_TENSOR);
+        expect_default(cards[i], BF16, 0, PORTMEM_ENGINE_TENSOR);
+        expect_default(cards[i], PORTMEM_DTYPE_F32, PORTMEM_MATH_ALLOW_TF32, PORTMEM_ENGINE_TENSOR);
+    }
+    expect_default("h100", PORTMEM_DTYPE_F64, PORTMEM_MATH_ALLOW_TF32, PORTMEM_ENGINE_SIMT);
+    expect_default("t4", PORTMEM_DTYPE_F16, 0, PORTMEM_ENGINE_SIMT);
+    expect_default("mi210", BF16, 0, PORTMEM_ENGINE_SIMT);
+}
+
+Test(tensor_planner, exact_math_never_takes_tf32) {
+    expect_default("h100", PORTMEM_DTYPE_F32, PORTMEM_MATH_EXACT, PORTMEM_ENGINE_SIMT);
+    expect_default("h100", PORTMEM_DTYPE_F32, PORTMEM_MATH_ALLOW_WINOGRAD, PORTMEM_ENGINE_SIMT);
+}
+
+Test(tensor_planner, leaves_depthwise_layers_and_vectors_to_simt_unless_asked) {
+    portmem_device_info device = builtin_device("h100");
+    portmem_conv_transpose_desc layer =
+        in_type(LAYER("2x64x99", 64, .kernel = 4, .stride = 2, .groups = 64), BF16);
+    portmem_gemm_desc vector =
+        PORTMEM_GEMM_DESC(.m = 1, .n = 999, .k = 999, PORTMEM_GEMM_TYPES(BF16));
+    for (int is_asked = 0; is_asked < 2; is_asked++) {
+        pm_request request = {.device = &device,
+                              .engine = is_asked ? PORTMEM_ENGINE_TENSOR : PORTMEM_ENGINE_AUTO};
+        portmem_engine wanted = is_asked ? PORTMEM_ENGINE_TENSOR : PORTMEM_ENGINE_SIMT;
+        for (int kind = 0; kind < OPERATORS; kind++)
+            cr_expect_eq(plan_operator((pm_conv_kind)kind, &layer, &request)->schedules->engine,
+                         wanted);
+        cr_expect_eq(plan_product(&vector, &request)->schedules->engine, wanted);
+    }
+}
+
+static void expect_refused(const portmem_device_info device, portmem_dtype type,
+                           const char *words) {
+    pm_request request = {.device = &device, .engine = PORTMEM_ENGINE_TENSOR};
+    portmem_conv_transpose_desc layer = thick_layer(type);
+    portmem_gemm_desc product =
+        PORTMEM_GEMM_DESC(.m = 99, .n = 99, .k = 99, PORTMEM_GEMM_TYPES(type));
+    for (int kind = 0; kind <= OPERATORS; kind++) {
+        cr_expect_null(kind < OPERATORS ? plan_operator((pm_conv_kind)kind, &layer, &request)
+                                        : plan_product(&product, &request));
+        cr_expect(strstr(portmem_last_error(), words), "%s", portmem_last_error());
+    }
+}
+
+Test(tensor_planner, names_what_rules_it_out) {
+    portmem_device_info on_opencl = builtin_device("h100");
+    on_opencl.backend = PORTMEM_BACKEND_OPENCL;
+    expect_refused(on_opencl, BF16, "needs the CUDA backend");
+    expect_refused(builtin_device("t4"), BF16,
+                   "needs compute capability 8.0, and Tesla T4 has 7.5");
+    expect_refused(builtin_device("h100"), PORTMEM_DTYPE_F64, "has no f64");
+    expect_refused(builtin_device("h100"), PORTMEM_DTYPE_F32, "TF32, which math does not allow");
+}
+
+static void check_limits(const pm_candidates *found, const pm_request *request) {
+    cr_assert_not_null(found, "%s", portmem_last_error());
+    for (const pm_schedule *s = found->schedules; s < found->schedules + found->count; s++) {
+        const pm_step *step = &s->steps[s->main_step];
+        cr_assert(s->workspace_bytes <= request->workspace_limit_bytes &&
+                      step->shared_bytes <= request->device->shared_bytes_per_block_opt_in &&
+                      s->step_count <= PM_MAX_STEPS && s->occupancy > 0 && isfinite(s->cost) &&
+                      s->multiply_adds <= s->issued_multiply_adds * 1.000001 &&
+                      strlen(step->variant.defines) + 1 < PM_MAX_DEFINES_BYTES,
+                  "%s on %s: %s", s->tile, request->device->id, step->variant.defines);
+        for (const pm_schedule *other = found->schedules; other < s; other++)
+            cr_assert_str_neq(s->tile, other->tile);
+    }
+}
+
+Test(tensor_planner, every_layer_has_a_plan_within_every_limit) {
+    static const uint64_t limits[] = {0, 5000, 1 << 20, DEFAULT_WORKSPACE_BYTES, UINT64_MAX};
+    static const int64_t channels[] = {1, 3, 8, 24, 64, 100, 640, 5000, 40000};
+    named_layer layers[MAX_LAYERS];
+    size_t count = read_layers(layers);
+    rng random = {1};
+    for (uint64_t i = 0; i < 3000; i++) {
+        portmem_conv_transpose_desc desc =
+            i % 3 ? random_layer(i, &random, 0, 1000000) : layers[i / 3 % count].desc;
+        if (i % 3 == 2) {
+            desc.in_channels = desc.groups * RNG_PICK(&random, channels);
+            desc.out_channels = desc.groups * RNG_PICK(&random, channels);
+            desc.batch <<= rng_between(&random, 0, 12);
+            desc.input_layout = desc.output_layout = (portmem_layout)rng_between(&random, 0, 1);
+            memset(desc.input_strides_elements, 0, sizeof desc.input_strides_elements);
+            memset(desc.output_strides_elements, 0, sizeof desc.output_strides_elements);
+        }
+        desc = in_type(desc, rng_between(&random, 0, 1) ? BF16 : PORTMEM_DTYPE_F32);
+        desc.activation = PORTMEM_ACTIVATION_NONE;
+        portmem_device_info device = builtin_device(RNG_PICK(&random, cards));
+        pm_request request = tensor_request(&device, RNG_PICK(&random, limits));
+        for (int kind = 0; kind < OPERATORS; kind++)
+            check_limits(plan_operator((pm_conv_kind)kind, &desc, &request), &request);
+    }
+}
+
+static int64_t is_wide(const pm_candidates *found) {
+    return step_constant(&found->schedules->steps[found->schedules->main_step], "WIDE_INDICES");
+}
+
+Test(tensor_planner, counts_past_31_bits_get_wide_indices) {
+    portmem_device_info device = builtin_device("h100");
+    pm_request request = tensor_request(&device, 0);
+    for (int64_t wide = 0; wide < 2; wide++) {
+        portmem_conv_transpose_desc desc = in_type(LAYER("1x8x1024x1024", 8, .kernel = 1), BF16);
+        desc.batch = wide ? 2048 : 2000;
+        for (int kind = 0; kind < OPERATORS; kind++)
+            cr_expect_eq(is_wide(plan_operator((pm_conv_kind)kind, &desc, &request)), wide);
+        portmem_gemm_desc product = PORTMEM_GEMM_DESC(.m = 8, .n = 8, .k = desc.batch << 20);
+        cr_expect_eq(is_wide(plan_product(&product, &request)), wide);
+    }
+}
+
+Test(tensor_planner, a_thousand_batch_sizes_share_a_handful_of_kernels) {
+    static variant_set seen;
+    named_layer layers[MAX_LAYERS];
+    size_t count = read_layers(layers), most = 0;
+    portmem_device_info device = builtin_device("h100");
+    pm_request request = tensor_request(&device, DEFAULT_WORKSPACE_BYTES);
+    for (size_t i = 0; i < count; i++) {
+        portmem_conv_transpose_desc desc = in_type(layers[i].desc, BF16);
+        seen.count = 0;
+        for (desc.batch = 1; desc.batch <= 1000; desc.batch++) {
+            const pm_schedule *best = plan_operator(PM_CONV_TRANSPOSED, &desc, &request)->schedules;
+            for (uint32_t step = 0; step < best->step_count; step++)
+                variant_set_add(&seen, &best->steps[step].variant);
+        }
+        cr_expect_leq(seen.count, 8, "%s takes %zu", layers[i].name, seen.count);
+        most = seen.count > most ? seen.count : most;
+    }
+    cr_log_info("at most %zu kernels", most);
+}
+
+Test(tensor_planner, real_layers_fill_their_tiles_and_the_card) {
+    named_layer layers[MAX_LAYERS];
+    size_t count = read_layers(layers), taken = 0;
+    portmem_device_info device = builtin_device("h100");
+    pm_request request = {.device = &device, .workspace_limit_bytes = DEFAULT_WORKSPACE_BYTES};
+    double logs = 0;
+    for (size_t i = 0; i < count; i++) {
+        portmem_conv_transpose_desc desc = in_form(layers[i].desc, BF16, FIRST);
+        const pm_schedule *best = plan_operator(PM_CONV_TRANSPOSED, &desc, &request)->schedules;
+        if (best->engine != PORTMEM_ENGINE_TENSOR)
+            continue;
+        taken++;
+        logs += log(best->multiply_adds / best->issued_multiply_adds);
+        if (best->multiply_adds > 2e8)
+            cr_expect_geq(best->steps[best->main_step].blocks, device.multiprocessors, "%s",
+                          layers[i].name);
+    }
+    cr_log_info("%zu of %zu layers; useful over issued multiply-adds: %.2f", taken, count,
+                exp(logs / (double)taken));
+    cr_expect_geq(exp(logs / (double)taken), 0.7);
+}
