@@ -29,7 +29,7 @@ static void check_layers(const portmem_device_info *device, layer_pass pass, siz
         portmem_conv_transpose_desc desc = in_type(layers[i].desc, type);
         desc.input_layout = desc.output_layout = layout;
         check_spills(plan_simt_pass(pass, &desc, device, DEFAULT_WORKSPACE_BYTES)->schedules,
-                    layers[i].name, device, seen);
+                     layers[i].name, device, seen);
     }
 }
 

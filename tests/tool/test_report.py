@@ -129,3 +129,11 @@ def test_tuning_says_when_it_cannot_store(tool):
     Path("file").touch()
     message = tool.refusal("tune", *SMALL, status=1, env={"PORTMEM_CACHE_DIR": "file"})
     assert "PORTMEM_CACHE_DIR" in message
+
+
+@pytest.mark.parametrize(("option", "peak"), [("--dtype=bf16", 312e12), ("--math=tf32", 156e12)])
+def test_the_tensor_engine_has_its_occupancy_and_its_own_roofline(tool, option, peak):
+    found = report(tool, *REFERENCE, "--device=a100", option)
+    assert found["engine"] == "tensor" and found["occupancy"] > 0
+    roofline = found["roofline"]
+    assert roofline["least_seconds"] == pytest.approx(roofline["flops"] / peak, rel=1e-3)

@@ -14,16 +14,32 @@ static const struct {
     {86, 128, 2}, {90, 128, 64}, {101, 128, 2},
 };
 
+/* The same for tensor cores, in f16 and bf16 with f32 sums. TF32 has half. */
+static const struct {
+    uint32_t capability, multiply_adds;
+} tensor_cores[] = {{80, 1024}, {86, 512},   {87, 1024}, {89, 512},
+                    {90, 2048}, {100, 4096}, {120, 512}};
+
+static double peak_per_cycle(const report *r, uint32_t capability) {
+    double peak = NAN;
+    if (r->info.engine == PORTMEM_ENGINE_TENSOR) {
+        for (size_t i = 0; i < COUNT(tensor_cores) && tensor_cores[i].capability <= capability; i++)
+            peak = tensor_cores[i].multiply_adds;
+        return r->summary.type == PORTMEM_DTYPE_F32 ? peak / 2 : peak;
+    }
+    if (r->info.engine != PORTMEM_ENGINE_SIMT ||
+        (r->plan_options.math & PORTMEM_MATH_ALLOW_WINOGRAD))
+        return NAN;
+    for (size_t i = 0; i < COUNT(lanes) && lanes[i].capability <= capability; i++)
+        peak = r->summary.type == PORTMEM_DTYPE_F64 ? lanes[i].f64 : lanes[i].f32;
+    return peak;
+}
+
 /* NaN where the device does not tell, or the plan may do its arithmetic in another way. */
 static double peak_flops(const report *r) {
     const portmem_device_info *device = &r->device.info;
     uint32_t capability = device->capability_major * 10 + device->capability_minor;
-    double per_cycle = NAN;
-    for (size_t i = 0; i < COUNT(lanes) && lanes[i].capability <= capability; i++)
-        per_cycle = r->summary.type == PORTMEM_DTYPE_F64 ? lanes[i].f64 : lanes[i].f32;
-    if (device->clock_mhz == 0 || r->info.engine != PORTMEM_ENGINE_SIMT ||
-        (r->plan_options.math & PORTMEM_MATH_ALLOW_WINOGRAD))
-        return NAN;
+    double per_cycle = device->clock_mhz ? peak_per_cycle(r, capability) : NAN;
     return 2 * per_cycle * device->multiprocessors * device->clock_mhz * 1e6;
 }
 
