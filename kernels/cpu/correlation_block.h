@@ -24,8 +24,7 @@ INLINE void describe_chunk(const correlation_parameters *p, const box *tile, con
     staged->meets_padding = false;
     UNROLL
     for (int a = AXIS_D; a <= AXIS_H; a++) {
-        i32 reach =
-            (tile->size[a] - 1) * p->kept.steps[a] + (chunk->size[a] - 1) * p->summed.steps[a];
+        i32 reach = reach_of(p, tile, chunk, a);
         staged->size[a] = chunk->size[a];
         staged->corner[a] = corner_of(p, tile, chunk, a);
         staged->meets_padding |=
@@ -55,8 +54,8 @@ INLINE void find_live_range(const correlation_parameters *p, const box *tile, i3
     }
 }
 
-/* One row of the panel stays in registers while the slots' elements pass through one. Across
- * groups, each lane has an element of its own. */
+/* One row of the panel stays in registers while the slots' elements pass through one. Unless
+ * the lanes are channels, each has an element of its own. */
 INLINE void multiply_row(vec *sums, SHARED const real *source, const i64 *starts,
                          SHARED const vec *row) {
     vec factors[BLOCK_CHANNELS];
@@ -65,7 +64,8 @@ INLINE void multiply_row(vec *sums, SHARED const real *source, const i64 *starts
         factors[v] = row[v];
     UNROLL
     for (int s = 0; s < BLOCK_SLOTS; s++) {
-        vec value = ACROSS_GROUPS ? VEC_AT(SHARED, source + starts[s]) : (vec)source[starts[s]];
+        vec value = ACROSS_GROUPS || ALONG_WIDTH ? VEC_AT(SHARED, source + starts[s])
+                                                 : (vec)source[starts[s]];
         UNROLL
         for (int v = 0; v < BLOCK_CHANNELS; v++)
             sums[s * BLOCK_CHANNELS + v] += value * factors[v];

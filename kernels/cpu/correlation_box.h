@@ -8,6 +8,7 @@
 typedef struct box {
     i64 origin[SPACE_AXES];
     i32 size[SPACE_AXES];
+    i32 spare_lanes; /* of the last vector along W, where that counts vectors */
 } box;
 
 /* Each point of a box is a row in local memory. Rows run [D][H][outer][W], so that those which
@@ -29,6 +30,8 @@ OUTLINE void locate_box(const correlation_space *space, i64 number, box *b) {
         b->origin[a] = take_digit(&number, axis->tiles) * axis->tile;
         b->size[a] = (i32)min((i64)axis->tile, axis->size - b->origin[a]);
     }
+    i64 end = (b->origin[AXIS_W] + b->size[AXIS_W]) * LANES;
+    b->spare_lanes = ALONG_WIDTH && space->width > 0 ? (i32)max(end - space->width, (i64)0) : 0;
 }
 
 INLINE i32 points_of(const box *b) {
@@ -57,9 +60,13 @@ OUTLINE void fill_table(const correlation_space *space, const box *b, box_table 
             i32 offset = outer * axes[AXIS_OUTER].pitch + line / height * axes[AXIS_D].pitch +
                          line % height * axes[AXIS_H].pitch;
             NO_UNROLL
-            for (i32 w = 0; w < width; w++) {
+            for (i32 w = 0, turn = 0; w < width; w++) {
                 *rows++ = row + w;
-                table->offsets[row + w] = offset + w * axes[AXIS_W].pitch;
+                table->offsets[row + w] = offset + turn * axes[AXIS_W].pitch;
+                if (++turn == space->period) {
+                    turn = 0;
+                    offset += space->period_pitch;
+                }
             }
         }
     }

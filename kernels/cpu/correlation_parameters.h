@@ -8,6 +8,9 @@
  * as its factor. The gradient keeps the taps and sums over the positions, with the forward pass's
  * input as its factor.
  *
+ * A vector's lanes are the result's channels; or groups, if ACROSS_GROUPS; or positions, if
+ * ALONG_WIDTH, and then that axis of the positions counts vectors.
+ *
  * Strides count a tensor's elements, and pitches the reals of the staged source. */
 #ifndef PM_KERNELS_CPU_CORRELATION_PARAMETERS_H
 #define PM_KERNELS_CPU_CORRELATION_PARAMETERS_H
@@ -34,17 +37,21 @@ typedef struct correlation_space {
     i64 vector_stride;
     i64 lane_stride;
     i32 steps[AXES]; /* in the source: the layer's stride, or its dilation */
-    i32 unused;
+    /* The pitch along W starts again after each `period` points, `period_pitch` further on. */
+    i32 period;
+    i32 period_pitch;
+    i32 width; /* if W counts vectors, the positions that exist; else 0 */
 } correlation_space;
 
-/* One piece of the staged source holds every `step`th element from its first to its last. Where
- * that would be mostly gaps, each tap has a piece of its own. */
+/* One piece of the staged source holds every `step`th element from its first to its last. Taps take
+ * turns among the pieces. There are several where one would be mostly gaps, or where a vector needs
+ * the inputs of neighbouring positions side by side. */
 typedef struct source_axis {
     i64 stride;
     i32 size;
     i32 padding;
     i32 step;
-    i32 has_pieces;
+    i32 pieces;
     i32 pitch;
     i32 unused;
 } source_axis;

@@ -1,6 +1,5 @@
 /* Moves a box of the factor or the result between its tensor, in any layout, and local memory,
- * where each point is a row of vectors. A vector's lanes are channels or, if ACROSS_GROUPS, groups.
- */
+ * where each point is a row of vectors.  */
 #ifndef PM_KERNELS_CPU_CORRELATION_ROWS_H
 #define PM_KERNELS_CPU_CORRELATION_ROWS_H
 
@@ -12,6 +11,7 @@ typedef struct box_runs {
     i64 first;
     i32 counts[SPACE_AXES]; /* from the innermost out */
     i64 strides[SPACE_AXES];
+    i32 spare_lanes; /* at the end of each run */
 } box_runs;
 
 OUTLINE void find_runs(const correlation_space *space, const box *b, i32 group, box_runs *runs) {
@@ -21,12 +21,14 @@ OUTLINE void find_runs(const correlation_space *space, const box *b, i32 group, 
         runs->counts[n] = 1;
         runs->strides[n] = 0;
     }
+    runs->spare_lanes = b->spare_lanes;
     i32 level = 0;
     NO_UNROLL
     for (int n = 0; n < SPACE_AXES; n++) {
         int a = INNER_AXIS(n);
         i64 stride = space->axes[a].stride;
         runs->first += b->origin[a] * stride;
+        level += level == 0 && n > 0 && b->spare_lanes > 0;
         if (b->size[a] == 1)
             continue;
         level += runs->counts[level] != 1 && stride != runs->counts[level] * runs->strides[level];
@@ -48,6 +50,8 @@ OUTLINE void find_runs(const correlation_space *space, const box *b, i32 group, 
 
 /* The lanes of a group's vector that exist. None do past its last channel. */
 INLINE i32 lanes_of(const correlation_parameters *p, i32 group, i32 vector) {
+    if (ALONG_WIDTH)
+        return vector < p->channels ? LANES : 0;
     return min(LANES, ACROSS_GROUPS ? p->groups - group * LANES : p->channels - vector * LANES);
 }
 
@@ -58,11 +62,15 @@ INLINE i32 lanes_of(const correlation_parameters *p, i32 group, i32 vector) {
 INLINE void load_run(SHARED vec *to, const bool has_rows, SHARED const i32 *rows,
                      GLOBAL const element *from, i32 count, i64 stride, i64 lane_stride,
                      i32 lanes) {
-    if (lane_stride == 1 && lanes == LANES) {
+    if (ALONG_WIDTH && lane_stride == 0 && lanes == LANES) {
+        NO_UNROLL
+        for (i32 i = 0; i < count; i++)
+            ROW_AT(to, rows, i) = widen(from[i * stride]);
+    } else if (lane_stride == 1 && lanes == LANES) {
         NO_UNROLL
         for (i32 i = 0; i < count; i++)
             ROW_AT(to, rows, i) = load_vec(from + i * stride);
-    } else if (stride == 1 && count >= LANES) {
+    } else if (!ALONG_WIDTH && stride == 1 && count >= LANES) {
         NO_UNROLL
         for (i32 next = 0; next < count; next += LANES) {
             i32 first = min(next, count - LANES);
@@ -95,14 +103,21 @@ INLINE void load_run(SHARED vec *to, const bool has_rows, SHARED const i32 *rows
 OUTLINE void load_rows(const correlation_parameters *p, const correlation_space *space,
                        const box_runs *runs, SHARED const i32 *rows, i32 group, i32 first,
                        i32 count, GLOBAL const element *tensor, SHARED vec *to, i32 panel_pitch) {
+    /* A result whose lanes will be added up starts in one of them. */
+    i32 most_lanes = ALONG_WIDTH && space == &p->kept && !p->sums_taps ? 1 : LANES;
+    i32 whole = runs->counts[0] - (runs->spare_lanes > 0);
     NO_UNROLL
     for (i32 v = 0; v < count; v++) {
-        i32 lanes = lanes_of(p, group, first + v);
+        i32 lanes = clamp(lanes_of(p, group, first + v), 0, most_lanes);
         SHARED vec *column = to + v / BLOCK_CHANNELS * panel_pitch + v % BLOCK_CHANNELS;
         SHARED const i32 *run_rows = rows;
         FOR_EACH_RUN(runs, offset) {
-            load_run(column, true, run_rows, tensor + offset + (first + v) * space->vector_stride,
-                     runs->counts[0], runs->strides[0], space->lane_stride, max(lanes, 0));
+            GLOBAL const element *from = tensor + offset + (first + v) * space->vector_stride;
+            load_run(column, true, run_rows, from, whole, runs->strides[0], space->lane_stride,
+                     lanes);
+            if (ALONG_WIDTH && runs->spare_lanes > 0)
+                load_run(column, true, run_rows + whole, from + whole * runs->strides[0], 1, 0,
+                         space->lane_stride, min(lanes, LANES - runs->spare_lanes));
             run_rows += runs->counts[0];
         }
     }
@@ -125,7 +140,7 @@ INLINE void store_run(GLOBAL element *to, SHARED const vec *from, SHARED const i
         NO_UNROLL
         for (i32 i = 0; i < count; i++)
             store_vec(to + i * stride, finish_vector(from[rows[i] * BLOCK_CHANNELS], e));
-    } else if (stride == 1 && count >= LANES) {
+    } else if (!ALONG_WIDTH && stride == 1 && count >= LANES) {
         NO_UNROLL
         for (i32 next = 0; next < count; next += LANES) {
             i32 first = min(next, count - LANES);
@@ -158,6 +173,8 @@ INLINE vec load_bias(const correlation_parameters *p, GLOBAL const element *bias
                      i32 vector, i32 lanes) {
     i32 first =
         ACROSS_GROUPS ? group * LANES * p->channels + vector : group * p->channels + vector * LANES;
+    if (ALONG_WIDTH)
+        return bias ? widen(bias[group * p->channels + vector]) : 0;
     real values[LANES];
     VEC_AT(__private, values) = 0;
     NO_UNROLL
@@ -180,8 +197,20 @@ OUTLINE void store_rows(const correlation_parameters *p, const box_runs *runs,
         SHARED const vec *column = from + v / BLOCK_CHANNELS * panel_pitch + v % BLOCK_CHANNELS;
         SHARED const i32 *run_rows = rows;
         FOR_EACH_RUN(runs, offset) {
-            store_run(result + offset + (first + v) * p->kept.vector_stride, column, run_rows,
-                      runs->counts[0], runs->strides[0], p->kept.lane_stride, lanes, &e);
+            GLOBAL element *to = result + offset + (first + v) * p->kept.vector_stride;
+            i32 whole = runs->counts[0] - (runs->spare_lanes > 0);
+            if (ALONG_WIDTH && !p->sums_taps) {
+                NO_UNROLL
+                for (i32 i = 0; i < whole; i++)
+                    to[i * runs->strides[0]] =
+                        narrow(add_lanes(column[run_rows[i] * BLOCK_CHANNELS]));
+            } else {
+                store_run(to, column, run_rows, whole, runs->strides[0], p->kept.lane_stride, lanes,
+                          &e);
+            }
+            if (ALONG_WIDTH && runs->spare_lanes > 0)
+                store_run(to + whole * runs->strides[0], column, run_rows + whole, 1, 0,
+                          p->kept.lane_stride, LANES - runs->spare_lanes, &e);
             run_rows += runs->counts[0];
         }
     }

@@ -1,5 +1,5 @@
 /* Copies the part of the source that a tile and a chunk reach into local memory. It keeps its
- * order, since the inner loop broadcasts single elements. What lies outside becomes zero. */
+ * order wherever the inner loop broadcasts single elements. What lies outside becomes zero. */
 #ifndef PM_KERNELS_CPU_CORRELATION_STAGE_H
 #define PM_KERNELS_CPU_CORRELATION_STAGE_H
 
@@ -13,8 +13,14 @@ typedef struct source_piece {
     i32 counts[AXES];
     i32 samples;
     i32 channels;
-    bool is_whole;
 } source_piece;
+
+/* All that decides which reals of the staged source are zeros. */
+typedef struct staged_shape {
+    i32 tile[SPACE_AXES], chunk[SPACE_AXES];
+    i32 before[AXES], after[AXES]; /* how far it reaches past the source */
+    i32 spare_lanes;
+} staged_shape;
 
 #define POSITIONS_OF(p) ((p)->sums_taps ? &(p)->kept : &(p)->summed)
 #define TAPS_OF(p) ((p)->sums_taps ? &(p)->summed : &(p)->kept)
@@ -25,11 +31,20 @@ INLINE i32 corner_of(const correlation_parameters *p, const box *tile, const box
            p->source[a].padding;
 }
 
+/* From there to where their far corners do. */
+INLINE i32 reach_of(const correlation_parameters *p, const box *tile, const box *chunk, int a) {
+    i32 reach = (tile->size[a] - 1) * p->kept.steps[a] + (chunk->size[a] - 1) * p->summed.steps[a];
+    if (ALONG_WIDTH && a == AXIS_W)
+        reach += (LANES - 1 - tile->spare_lanes - chunk->spare_lanes) *
+                 (POSITIONS_OF(p)->steps[a] / LANES);
+    return reach;
+}
+
 INLINE i32 count_pieces(const correlation_parameters *p, const box *tile, const box *chunk) {
     i32 pieces = 1;
     UNROLL
     for (int a = 0; a < AXES; a++)
-        pieces *= p->source[a].has_pieces ? (p->sums_taps ? chunk : tile)->size[a] : 1;
+        pieces *= min(p->source[a].pieces, (p->sums_taps ? chunk : tile)->size[a]);
     return pieces;
 }
 
@@ -42,18 +57,23 @@ OUTLINE void locate_piece(const correlation_parameters *p, i32 group, const box 
     piece->to = 0;
     piece->samples = positions->size[AXIS_OUTER];
     piece->channels = taps->size[AXIS_OUTER];
-    piece->is_whole = true;
+
     NO_UNROLL
     for (int a = 0; a < AXES; a++) {
         const source_axis *axis = &p->source[a];
-        i32 tap = axis->has_pieces ? (i32)take_digit(&number, taps->size[a]) : 0;
+        i32 tap = (i32)take_digit(&number, min(axis->pieces, taps->size[a]));
+        i32 last_tap = taps->size[a] - 1 - (taps->size[a] - 1 - tap) % axis->pieces;
+        i32 outputs = positions->size[a], stride = POSITIONS_OF(p)->steps[a];
+        if (ALONG_WIDTH && a == AXIS_W) {
+            outputs = outputs * LANES - positions->spare_lanes;
+            stride /= LANES;
+        }
         i32 low = corner_of(p, tile, chunk, a) + tap * TAPS_OF(p)->steps[a];
-        i32 high = low + (positions->size[a] - 1) * POSITIONS_OF(p)->steps[a] +
-                   (axis->has_pieces ? 0 : (taps->size[a] - 1) * TAPS_OF(p)->steps[a]);
+        i32 high = low + (outputs - 1) * stride + (last_tap - tap) * TAPS_OF(p)->steps[a];
         i32 skipped = low < 0 ? (axis->step - 1 - low) / axis->step : 0;
         i32 first = low + skipped * axis->step, last = min(high, axis->size - 1);
         piece->counts[a] = last < first ? 0 : (last - first) / axis->step + 1;
-        piece->is_whole &= low >= 0 && high < axis->size;
+
         piece->from += first * axis->stride;
         piece->to += tap * TAPS_OF(p)->axes[a].pitch + (last < first ? 0 : skipped * axis->pitch);
     }
@@ -67,6 +87,13 @@ INLINE void stage_line(const correlation_parameters *p, SHARED real *to, GLOBAL 
         load_run((SHARED vec *)to, false, 0, from, count, stride, p->source_group_stride, lanes);
     } else if (stride == bundle && pitch == bundle) {
         copy_in(to, from, count * bundle);
+    } else if (stride == 2 && pitch == 1 && count >= LANES) {
+        NO_UNROLL
+        for (i32 next = 0; next < count; next += LANES) {
+            i32 w = min(next, count - LANES);
+            VEC_AT(SHARED, to + w) =
+                (vec)(load_vec(from + 2 * w).even, load_vec(from + 2 * w + LANES - 1).odd);
+        }
     } else if (bundle == 1) {
         NO_UNROLL
         for (i32 w = 0; w < count; w++)
@@ -78,6 +105,17 @@ INLINE void stage_line(const correlation_parameters *p, SHARED real *to, GLOBAL 
     }
 }
 
+/* Lines with no gap between them, on either side, are copied as one. False if `count` are left. */
+INLINE bool join_lines(const correlation_parameters *p, i32 *width, i32 *count, i32 pitch,
+                       i64 stride) {
+    const source_axis *along = &p->source[AXIS_W];
+    if (pitch == *width * along->pitch && stride == *width * along->stride * along->step) {
+        *width *= *count;
+        *count = 1;
+    }
+    return *count == 1;
+}
+
 /* With `lines`, it only lists the cache lines that it would read. */
 INLINE void stage_piece(const correlation_parameters *p, i32 group, const source_piece *piece,
                         GLOBAL const element *source, SHARED real *staged, line_list *lines) {
@@ -85,23 +123,20 @@ INLINE void stage_piece(const correlation_parameters *p, i32 group, const source
     UNROLL
     for (int a = 0; a < AXES; a++)
         strides[a] = p->source[a].stride * p->source[a].step;
-    i32 height = piece->counts[AXIS_H], width = piece->counts[AXIS_W];
-    i32 row_pitch = p->source[AXIS_H].pitch;
-    /* Rows with no gap between them, on either side, are copied as one. */
-    if (row_pitch == width * p->source[AXIS_W].pitch &&
-        strides[AXIS_H] == width * strides[AXIS_W]) {
-        width *= height;
-        height = 1;
-    }
+    i32 depth = piece->counts[AXIS_D], height = piece->counts[AXIS_H],
+        width = piece->counts[AXIS_W];
     i32 bundle = p->has_bundles ? piece->channels : 1, planes = piece->channels / bundle;
-    i32 sample_pitch = POSITIONS_OF(p)->axes[AXIS_OUTER].pitch;
+    i32 row_pitch = p->source[AXIS_H].pitch, sample_pitch = POSITIONS_OF(p)->axes[AXIS_OUTER].pitch;
     i32 channel_pitch = TAPS_OF(p)->axes[AXIS_OUTER].pitch, lanes = lanes_of(p, group, 0);
+    if (join_lines(p, &width, &height, row_pitch, strides[AXIS_H]) &&
+        join_lines(p, &width, &depth, p->source[AXIS_D].pitch, strides[AXIS_D]))
+        join_lines(p, &width, &planes, channel_pitch, p->source_channel_stride);
     NO_UNROLL
     for (i32 n = 0; n < piece->samples && width > 0; n++) {
         NO_UNROLL
         for (i32 c = 0; c < planes; c++) {
             NO_UNROLL
-            for (i32 d = 0; d < piece->counts[AXIS_D]; d++) {
+            for (i32 d = 0; d < depth; d++) {
                 SHARED real *to = staged + piece->to + n * sample_pitch + c * channel_pitch +
                                   d * p->source[AXIS_D].pitch;
                 GLOBAL const element *from = source + piece->from + n * p->source_sample_stride +
@@ -121,36 +156,48 @@ INLINE void stage_piece(const correlation_parameters *p, i32 group, const source
     }
 }
 
-INLINE bool covers_the_same(const source_piece *a, const source_piece *b) {
-    bool is_same = a->to == b->to && a->samples == b->samples && a->channels == b->channels;
-    UNROLL
-    for (int i = 0; i < AXES; i++)
-        is_same &= a->counts[i] == b->counts[i];
-    return is_same;
+/* Gives whether the field has changed. */
+INLINE bool update(i32 *field, i32 value) {
+    bool changes = *field != value;
+    *field = value;
+    return changes;
 }
 
-/* `cleared_for` is the piece around which all is still zero, if there is one. */
+/* Updates the shape. Zeros that a box of the same shape needed are still there. */
+INLINE bool needs_clearing(const correlation_parameters *p, const box *tile, const box *chunk,
+                           staged_shape *shape) {
+    bool has_changed = update(&shape->spare_lanes, tile->spare_lanes + chunk->spare_lanes);
+    bool has_zeros = shape->spare_lanes > 0;
+    UNROLL
+    for (int a = 0; a < SPACE_AXES; a++)
+        has_changed |=
+            update(&shape->tile[a], tile->size[a]) | update(&shape->chunk[a], chunk->size[a]);
+    UNROLL
+    for (int a = 0; a < AXES; a++) {
+        i32 low = corner_of(p, tile, chunk, a), high = low + reach_of(p, tile, chunk, a);
+        has_changed |= update(&shape->before[a], max(-low, 0)) |
+                       update(&shape->after[a], max(high - (p->source[a].size - 1), 0));
+        has_zeros |= shape->before[a] > 0 || shape->after[a] > 0;
+    }
+    return has_changed && has_zeros;
+}
+
 OUTLINE void stage_source(const correlation_parameters *p, i32 group, const box *tile,
                           const box *chunk, GLOBAL const element *source, SHARED real *staged,
-                          source_piece *cleared_for) {
-    i32 pieces = count_pieces(p, tile, chunk);
+                          staged_shape *shape) {
+    i32 cleared = needs_clearing(p, tile, chunk, shape) ? p->staged_reals : 0;
     NO_UNROLL
-    for (i32 number = 0; number < pieces; number++) {
+    for (i32 i = 0; i < cleared; i += LANES)
+        VEC_AT(SHARED, staged + i) = 0;
+    NO_UNROLL
+    for (i32 number = 0, pieces = count_pieces(p, tile, chunk); number < pieces; number++) {
         source_piece piece;
         locate_piece(p, group, tile, chunk, number, &piece);
-        if (number == 0 && (pieces > 1 || !covers_the_same(&piece, cleared_for))) {
-            bool clears = pieces > 1 || !piece.is_whole;
-            NO_UNROLL
-            for (i32 i = 0; i < p->staged_reals && clears; i += LANES)
-                VEC_AT(SHARED, staged + i) = 0;
-            *cleared_for = piece;
-            cleared_for->samples = clears && pieces == 1 ? piece.samples : -1;
-        }
         stage_piece(p, group, &piece, source, staged, 0);
     }
 }
 
-/* Lists the lines of the first piece, which is mostly the only one. */
+/* Lists the lines of the first piece. It is mostly the only one, or shares them with the others. */
 INLINE void list_source(const correlation_parameters *p, i32 group, const box *tile,
                         const box *chunk, GLOBAL const element *source, line_list *lines) {
     source_piece piece;

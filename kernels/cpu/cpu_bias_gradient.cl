@@ -24,18 +24,11 @@ INLINE vec sum_vectors(GLOBAL const element *from, i32 count, i64 stride) {
 
 INLINE real sum_run(GLOBAL const element *from, i32 count, i64 stride) {
     i32 vectors = stride == 1 ? count / LANES : 0;
-    real lanes[LANES], sum = 0;
-    VEC_AT(__private, lanes) = sum_vectors(from, vectors, LANES);
-    UNROLL
-    for (int width = LANES / 2; width > 0; width /= 2) {
-        UNROLL
-        for (int l = 0; l < width; l++)
-            lanes[l] += lanes[l + width];
-    }
+    real sum = 0;
     NO_UNROLL
     for (i32 i = vectors * LANES; i < count; i++)
         sum += widen(from[i * stride]);
-    return sum + lanes[0];
+    return sum + add_lanes(sum_vectors(from, vectors, LANES));
 }
 
 INLINE void add_piece(const cpu_bias_parameters *p, GLOBAL const element *from, i64 number,

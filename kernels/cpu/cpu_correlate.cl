@@ -14,7 +14,7 @@ typedef struct correlation_task {
     SHARED real *staged;
     SHARED vec *panel, *totals, *set_aside;
     box_table tile_table, chunk_table;
-    source_piece cleared_for;
+    staged_shape shape;
     bool holds_panel; /* its only one */
     line_list lines;
 } correlation_task;
@@ -46,7 +46,8 @@ OUTLINE void list_rows(const correlation_parameters *p, const correlation_space 
     box_runs runs;
     find_runs(space, b, task->group, &runs);
     i32 vectors = task->panels * BLOCK_CHANNELS, first = task->first_vector;
-    bool are_adjacent = !ACROSS_GROUPS && space->vector_stride == LANES * space->lane_stride;
+    bool are_adjacent =
+        !ACROSS_GROUPS && !ALONG_WIDTH && space->vector_stride == LANES * space->lane_stride;
     i32 together = are_adjacent ? vectors : 1;
     NO_UNROLL
     for (i32 v = first; v < first + vectors; v += together) {
@@ -89,7 +90,7 @@ INLINE void sum_chunk(const correlation_parameters *p, correlation_task *task, i
     fill_table(&p->summed, &chunk, &task->chunk_table);
     find_runs(&p->summed, &chunk, task->group, &runs);
     describe_chunk(p, tile, &chunk, &staged);
-    stage_source(p, task->group, tile, &chunk, task->source, task->staged, &task->cleared_for);
+    stage_source(p, task->group, tile, &chunk, task->source, task->staged, &task->shape);
     list_next_lines(p, task, tile_number, *tile, chunk_number);
     NO_UNROLL
     for (i32 panel = 0; panel < task->panels; panel++) {
@@ -127,7 +128,7 @@ cpu_correlate(OPERAND(source), OPERAND(factor), OPERAND(bias), OPERAND(result), 
         return;
     const correlation_parameters *p = &parameters;
     correlation_task task = {OPERAND_AS(element, source), OPERAND_AS(element, factor),
-                             OPERAND_AS(element, result), .cleared_for.samples = -1};
+                             OPERAND_AS(element, result)};
     divide_memory(p, (SHARED char *)shared_memory, &task);
 
     i64 number = first_block + BLOCK_INDEX;

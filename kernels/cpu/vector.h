@@ -106,6 +106,18 @@ INLINE vec widen_vec(const element *lanes) {
             (vectors)[i_] = dealt_[i_];                                                            \
     }
 
+INLINE real add_lanes(vec vector) {
+    real lanes[LANES];
+    VEC_AT(__private, lanes) = vector;
+    UNROLL
+    for (int width = LANES / 2; width > 0; width /= 2) {
+        UNROLL
+        for (int l = 0; l < width; l++)
+            lanes[l] += lanes[l + width];
+    }
+    return lanes[0];
+}
+
 /* Copies four rows of four elements as four columns. */
 INLINE void transpose_quads(SHARED real *to, i32 to_pitch, GLOBAL const element *from,
                             i64 from_pitch) {

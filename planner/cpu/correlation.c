@@ -9,7 +9,10 @@
 #include <stdio.h>
 
 #define MAX_BLOCKS 2
+#define MAX_WAYS (MAX_BLOCKS + 1)
 #define MAX_BLOCK_VECTORS 4
+#define MAX_WIDTH_VECTORS 2
+#define MAX_WIDTH_STRIDE 1024
 #define MAX_BLOCK_SLOTS 10 /* each has its own address, and x86 has few registers for those */
 #define REPORT_COST 1e9    /* of the work between two reports of progress */
 
@@ -68,6 +71,35 @@ static pm_correlation describe(const conv_geometry *g, bool sums_taps, portmem_d
     return c;
 }
 
+/* Has the lanes run along the width, in a layer whose channels and groups leave most of them idle.
+ * False for any other layer. */
+static bool turn_along_width(pm_correlation *c) {
+    correlation_parameters *p = &c->parameters;
+    correlation_space *positions = p->sums_taps ? &p->kept : &p->summed;
+    correlation_space *taps = p->sums_taps ? &p->summed : &p->kept;
+    space_axis *width = &positions->axes[AXIS_W];
+    int32_t lanes = c->block.lanes;
+    if (2 * p->channels > lanes || width->size < lanes ||
+        positions->steps[AXIS_W] > MAX_WIDTH_STRIDE)
+        return false;
+    correlation_space *spaces[] = {positions, taps};
+    for (size_t i = 0; i < PM_COUNT(spaces); i++) {
+        correlation_space *space = spaces[i];
+        space->group_stride = c->is_across_groups ? space->lane_stride : space->group_stride;
+        space->vector_stride = c->is_across_groups ? space->vector_stride : space->lane_stride;
+    }
+    taps->lane_stride = 0;
+    positions->lane_stride = width->stride;
+    positions->width = (i32)width->size;
+    positions->steps[AXIS_W] *= lanes;
+    width->size = pm_ceil_div(width->size, lanes);
+    width->stride *= lanes;
+    p->has_bundles = false;
+    c->is_across_groups = false;
+    c->is_along_width = true;
+    return true;
+}
+
 static void set_vectors(pm_cpu_block *block, int32_t vectors) {
     int32_t registers = pm_cpu_registers(pm_cpu_width(block));
     block->channels = vectors;
@@ -80,7 +112,10 @@ static int rank_blocks(const pm_correlation *c, int32_t counts[MAX_BLOCKS]) {
     double merits[MAX_BLOCKS] = {0};
     int64_t vectors = pm_correlation_vectors(c);
     pm_cpu_block block = c->block;
-    int32_t most = c->is_across_groups ? 1 : (int32_t)pm_min(vectors, MAX_BLOCK_VECTORS);
+    int32_t most =
+        c->is_across_groups
+            ? 1
+            : (int32_t)pm_min(vectors, c->is_along_width ? MAX_WIDTH_VECTORS : MAX_BLOCK_VECTORS);
     for (int32_t count = 1; count <= most; count++) {
         set_vectors(&block, count);
         double merit = (double)vectors / (double)pm_round_up(vectors, count) /
@@ -95,13 +130,14 @@ static int rank_blocks(const pm_correlation *c, int32_t counts[MAX_BLOCKS]) {
             counts[rank] = count;
         }
     }
-    return merits[1] > 0.95 * merits[0] ? 2 : 1;
+    return !c->is_along_width && merits[1] > 0.95 * merits[0] ? 2 : 1;
 }
 
 static void define_vectors(pm_step *step, const pm_correlation *c) {
     pm_step_define(step, "STORAGE", c->block.type);
     pm_step_define(step, "LANES", c->block.lanes);
     pm_step_define(step, "ACROSS_GROUPS", c->is_across_groups);
+    pm_step_define(step, "ALONG_WIDTH", c->is_along_width);
     step->blocks_per_launch = PM_CPU_MAX_LAUNCH_BLOCKS;
 }
 
@@ -132,10 +168,12 @@ static void add_pass(pm_schedule *schedule, const pm_correlation *c, i32 pass,
 static double issued_multiply_adds(const pm_correlation *c, const conv_geometry *transposed) {
     const correlation_parameters *p = &c->parameters;
     const conv_axis *width = &transposed->axes[AXIS_W];
+    int64_t positions =
+        c->is_along_width ? pm_ceil_div(width->input, c->block.lanes) : width->input;
     return (double)pm_correlation_groups(c) * p->panels * pm_cpu_panel_channels(&c->block) *
            p->tile_rows / (double)pm_correlation_points(&p->kept) * (double)transposed->batch *
            transposed->out_channels * pm_conv_axis_pairs(&transposed->axes[AXIS_D]) *
-           pm_conv_axis_pairs(&transposed->axes[AXIS_H]) * width->input * width->taps;
+           pm_conv_axis_pairs(&transposed->axes[AXIS_H]) * (double)positions * width->taps;
 }
 
 static pm_schedule write_schedule(const pm_correlation *c, const conv_geometry *transposed,
@@ -150,8 +188,10 @@ static pm_schedule write_schedule(const pm_correlation *c, const conv_geometry *
         .cost = c->cost,
     };
     snprintf(schedule.tile, sizeof schedule.tile, "%s-%dx%d",
-             c->is_across_groups ? "groups" : "channels", c->block.slots,
-             pm_cpu_panel_channels(&c->block));
+             c->is_along_width     ? "width"
+             : c->is_across_groups ? "groups"
+                                   : "channels",
+             c->block.slots, pm_cpu_panel_channels(&c->block));
     int64_t cores = pm_max(1, device->multiprocessors);
     add_pass(&schedule, c, is_sliced ? PASS_SLICES : PASS_WHOLE, slots, cores);
     if (is_sliced)
@@ -181,6 +221,22 @@ static int64_t prepare_weights(pm_correlation *c, pm_step *step) {
     return pm_round_up(pm_min(bytes, INT64_MAX / 2), PORTMEM_WORKSPACE_ALIGNMENT_BYTES);
 }
 
+/* Gives how many ways to run it fit the device. */
+static int find_ways(pm_correlation c, bool may_turn, const pm_request *request,
+                     pm_correlation ways[MAX_WAYS]) {
+    int count = 0;
+    do {
+        int32_t vectors[MAX_BLOCKS] = {0};
+        for (int i = 0, blocks = rank_blocks(&c, vectors); i < blocks; i++) {
+            ways[count] = c;
+            set_vectors(&ways[count].block, vectors[i]);
+            count += pm_correlation_find_tiling(&ways[count], request->device,
+                                                request->workspace_limit_bytes);
+        }
+    } while (may_turn && !c.is_along_width && turn_along_width(&c));
+    return count;
+}
+
 portmem_status pm_cpu_plan_conv(const pm_conv_problem *problem, const pm_request *request,
                                 pm_candidates *candidates) {
     static const operand_slots slots = {PM_SLOT_CONV_INPUT, PM_SLOT_CONV_WEIGHT, PM_SLOT_CONV_BIAS,
@@ -196,12 +252,11 @@ portmem_status pm_cpu_plan_conv(const pm_conv_problem *problem, const pm_request
         prepared_bytes = prepare_weights(&c, &prepare);
         first_weight_bytes = pm_saturating_mul(first_weight_bytes, c.block.lanes);
     }
-    int32_t counts[MAX_BLOCKS] = {0};
-    for (int i = 0, blocks = rank_blocks(&c, counts); i < blocks; i++) {
-        set_vectors(&c.block, counts[i]);
-        if (!pm_correlation_find_tiling(&c, request->device, request->workspace_limit_bytes))
-            continue;
-        pm_schedule schedule = write_schedule(&c, &transposed, &slots, request->device);
+    /* Weights that were prepared across groups have no one stride between groups. */
+    bool may_turn = !(problem->has_prepared_weights && c.is_across_groups);
+    pm_correlation ways[MAX_WAYS];
+    for (int i = 0, count = find_ways(c, may_turn, request, ways); i < count; i++) {
+        pm_schedule schedule = write_schedule(&ways[i], &transposed, &slots, request->device);
         schedule.steps[0].operands[1].offset_bytes = (uint64_t)first_weight_bytes;
         schedule.prepare = prepare;
         schedule.prepared_weight_bytes = (uint64_t)prepared_bytes;
@@ -218,12 +273,10 @@ portmem_status pm_cpu_plan_conv_gradients(const pm_conv_problem *problem, const 
     PM_TRY(pm_cpu_require_device(request->device));
     conv_geometry geometry = pm_conv_adjoint(&problem->geometry);
     pm_correlation c = describe(&geometry, false, problem->type, request->device);
-    int32_t counts[MAX_BLOCKS] = {0};
-    for (int i = 0, blocks = rank_blocks(&c, counts); i < blocks; i++) {
-        set_vectors(&c.block, counts[i]);
-        if (!pm_correlation_find_tiling(&c, request->device, request->workspace_limit_bytes))
-            continue;
-        pm_schedule schedule = write_schedule(&c, &problem->geometry, &slots, request->device);
+    pm_correlation ways[MAX_WAYS];
+    for (int i = 0, count = find_ways(c, true, request, ways); i < count; i++) {
+        pm_schedule schedule =
+            write_schedule(&ways[i], &problem->geometry, &slots, request->device);
         pm_cpu_add_bias_gradient(problem, request, c.block.lanes, &schedule);
         pm_candidates_add(candidates, &schedule);
     }

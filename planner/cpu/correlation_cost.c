@@ -23,8 +23,8 @@ static double size_of(const correlation_space *space) {
 }
 
 static double bytes_of(const pm_correlation *c, const correlation_space *space) {
-    return size_of(space) * c->parameters.channels * c->parameters.groups *
-           pm_dtype_bytes(c->block.type);
+    return size_of(space) * (space->width ? c->block.lanes : 1) * c->parameters.channels *
+           c->parameters.groups * pm_dtype_bytes(c->block.type);
 }
 
 /* Of fetching `count` elements, `stride` apart, from a tensor of `tensor_bytes`. */
@@ -41,6 +41,13 @@ static double move_cost(const pm_correlation *c, int64_t count, int64_t stride, 
                         double tensor_bytes) {
     int64_t lanes = c->block.lanes;
     double points = (double)count;
+    if (c->is_along_width && lane_stride == 0)
+        return RUN_COST / points + TRANSPOSED_COST;
+    if (c->is_along_width) {
+        double fetching = fetch_cost(c, points * (double)lanes, (double)lane_stride, tensor_bytes);
+        return (2 * RUN_COST + fetching) / points +
+               (lane_stride == 1 ? 1 : ELEMENT_COST * (double)lanes);
+    }
     if (lane_stride == 1) {
         double side_by_side = c->parameters.task_panels * pm_cpu_panel_channels(&c->block);
         return RUN_COST / points + 1 +
@@ -97,8 +104,9 @@ static double staging_cost(const pm_correlation *c) {
         copying = elements / (width * bundle >= c->block.lanes ? c->block.lanes : 4);
         fetching = runs * fetch_cost(c, elements / runs, 1, tensor_bytes);
     } else if (bundle == 1) {
-        copying = elements * ELEMENT_COST;
-        fetching = height * fetch_cost(c, points, (double)stride, tensor_bytes);
+        copying = elements *
+                  (stride == 2 && width >= c->block.lanes ? 2.0 / c->block.lanes : ELEMENT_COST);
+        fetching = height * fetch_cost(c, points, (double)stride, tensor_bytes) / w->pieces;
     } else {
         copying = points * height * RUN_COST / 2 + elements / c->block.lanes;
         fetching = points * height * fetch_cost(c, (double)bundle, 1, tensor_bytes);
@@ -112,7 +120,8 @@ double pm_correlation_work(const pm_correlation *c) {
     double tiles = (double)p->tiles, chunks = (double)p->chunks, vectors = block->channels;
     double kept = size_of(&p->kept), summed = size_of(&p->summed), sums = block->slots * vectors;
     double blocks = kept / (double)pm_correlation_points(&p->kept) * p->tile_rows / block->slots;
-    double step = fmax(sums, block->slots + vectors) / 2 + 0.25;
+    /* Along the width, most loads cross a cache line. */
+    double step = fmax(sums, block->slots * (c->is_along_width ? 2 : 1) + vectors) / 2 + 0.25;
     double panel_bytes = p->chunk_rows * vectors * block->lanes * (double)pm_cpu_real_bytes(block);
     if (panel_bytes > FIRST_CACHE_BYTES)
         step += vectors / 16;

@@ -37,7 +37,8 @@ int64_t pm_correlation_groups(const pm_correlation *c) {
 }
 
 int64_t pm_correlation_vectors(const pm_correlation *c) {
-    return pm_ceil_div(c->parameters.channels, c->is_across_groups ? 1 : c->block.lanes);
+    return pm_ceil_div(c->parameters.channels,
+                       c->is_across_groups || c->is_along_width ? 1 : c->block.lanes);
 }
 
 int64_t pm_correlation_points(const correlation_space *space) {
@@ -67,19 +68,33 @@ static int64_t spread(int64_t reals, int64_t line_reals) {
 static int64_t lay_out_axis(pm_correlation *c, int a, correlation_space *positions,
                             correlation_space *taps, int64_t pitch) {
     source_axis *source = &c->parameters.source[a];
-    int64_t outputs = positions->axes[a].tile, filter = taps->axes[a].tile;
-    int64_t stride = outputs > 1 ? positions->steps[a] : 0;
-    int64_t dilation = filter > 1 ? taps->steps[a] : 0, step = pm_max(1, pm_gcd(stride, dilation));
-    int64_t extent = ((outputs - 1) * stride + (filter - 1) * dilation) / step + 1;
+    int64_t lanes = c->is_along_width && a == AXIS_W ? c->block.lanes : 1;
+    int64_t outputs = positions->axes[a].tile * lanes, filter = taps->axes[a].tile;
+    int64_t stride = outputs > 1 ? positions->steps[a] / lanes : 0;
+    int64_t dilation = filter > 1 ? taps->steps[a] : 0,
+            common = pm_max(1, pm_gcd(stride, dilation));
+    int64_t pieces = lanes > 1 ? pm_min(filter, stride / common) : 1,
+            step = lanes > 1 ? stride : common;
+    int64_t extent =
+        ((outputs - 1) * stride + (filter - 1) / pieces * pieces * dilation) / step + 1;
     /* Along the width, a dense copy is several times as fast as a strided one. */
-    source->has_pieces = extent > outputs * filter * (a == AXIS_W ? 4 : 1);
-    source->step = (i32)(source->has_pieces ? stride : step);
+    if (extent * pieces > outputs * filter * (a == AXIS_W ? 4 : 1)) {
+        pieces = filter;
+        step = stride;
+        extent = outputs;
+    }
+    source->pieces = (i32)pieces;
+    source->step = (i32)step;
     source->pitch = (i32)pitch;
-    c->extents[a] = source->has_pieces ? outputs : extent;
-    c->pieces *= source->has_pieces ? filter : 1;
-    positions->axes[a].pitch = (i32)(stride / source->step * pitch);
-    taps->axes[a].pitch = (i32)((source->has_pieces ? outputs : dilation / step) * pitch);
-    return pitch * c->extents[a] * (source->has_pieces ? filter : 1);
+    c->extents[a] = extent;
+    c->pieces *= pieces;
+    positions->axes[a].pitch = (i32)(stride / step * lanes * pitch);
+    taps->axes[a].pitch = (i32)((pieces > 1 ? extent : dilation / step) * pitch);
+    if (a == AXIS_W) {
+        taps->period = pieces > 1 && pieces < filter ? (i32)pieces : 0;
+        taps->period_pitch = taps->period ? (i32)(dilation / common * pitch) : 0;
+    }
+    return pitch * extent * pieces;
 }
 
 /* Gives the reals of the staged source. */

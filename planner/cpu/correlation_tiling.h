@@ -8,7 +8,7 @@
 typedef struct pm_correlation {
     correlation_parameters parameters;
     pm_cpu_block block;
-    bool is_across_groups;
+    bool is_across_groups, is_along_width;
     /* The rest, and the parameters' tiles, pitches and places, follow from the search. */
     int64_t extents[AXES]; /* of one piece of the staged source */
     int64_t pieces;

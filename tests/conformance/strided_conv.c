@@ -47,6 +47,11 @@ Test(strided_conv, every_tile_of_a_thick_layer) {
                 (uniform_geometry){.kernel = 3, .stride = 2, .padding = 1, .output_padding = 1});
 }
 
+Test(strided_conv, every_tile_of_a_thin_layer) {
+    check_tiles("1x2x2x19", "2x2x3x5x67", 5,
+                (uniform_geometry){.kernel = 5, .stride = 2, .padding = 2});
+}
+
 Test(strided_conv, every_tile_of_a_depthwise_layer) {
     check_tiles("1x21x19", "3x21x700", 21,
                 (uniform_geometry){.kernel = 12, .stride = 2, .padding = 3, .groups = 21});
