@@ -3,9 +3,7 @@
 #define PM_KERNELS_CPU_CORRELATION_BLOCK_H
 
 #include "kernels/cpu/correlation_stage.h"
-
-#define PANEL_CHANNELS (BLOCK_CHANNELS * LANES)
-#define BLOCK_VECTORS (BLOCK_SLOTS * BLOCK_CHANNELS)
+#include "kernels/cpu/gemm_block.h"
 
 /* A chunk as the inner loop sees it. */
 typedef struct staged_chunk {
@@ -108,20 +106,11 @@ OUTLINE void sum_block(SHARED const i32 *slots, const staged_chunk *chunk, live_
     for (int s = 0; s < BLOCK_SLOTS; s++)
         starts[s] = slots[s];
     vec sums[BLOCK_VECTORS];
-    UNROLL
-    for (int i = 0; i < BLOCK_VECTORS; i++)
-        sums[i] = 0;
+    clear_sums(sums);
     NO_UNROLL
     for (; live->planes > 0; live->planes--, live->first += live->plane_rows)
         multiply_rows(sums, chunk, starts, live->first, live->count, lines);
-    if (!is_first) {
-        UNROLL
-        for (int i = 0; i < BLOCK_VECTORS; i++)
-            sums[i] += totals[i];
-    }
-    UNROLL
-    for (int i = 0; i < BLOCK_VECTORS; i++)
-        totals[i] = sums[i];
+    add_to_totals(totals, sums, is_first);
 }
 
 INLINE void sum_panel(const correlation_parameters *p, const box *tile, SHARED const i32 *slots,

@@ -3,8 +3,8 @@
 #ifndef PM_KERNELS_CPU_CORRELATION_ROWS_H
 #define PM_KERNELS_CPU_CORRELATION_ROWS_H
 
+#include "kernels/cpu/activation.h"
 #include "kernels/cpu/correlation_box.h"
-#include "kernels/cpu/vector.h"
 
 /* A box as runs of evenly spaced points, each as long as its tensor allows. */
 typedef struct box_runs {
@@ -126,12 +126,11 @@ OUTLINE void load_rows(const correlation_parameters *p, const correlation_space 
 /* What follows the sum. */
 typedef struct epilogue {
     vec bias;
-    vec floor; /* a NaN is not below it, and so stays */
+    real floor;
 } epilogue;
 
 INLINE vec finish_vector(vec sum, const epilogue *e) {
-    sum += e->bias;
-    return sum < e->floor ? e->floor : sum;
+    return finish(sum, e->bias, e->floor);
 }
 
 INLINE void store_run(GLOBAL element *to, SHARED const vec *from, SHARED const i32 *rows, i32 count,
@@ -193,7 +192,7 @@ OUTLINE void store_rows(const correlation_parameters *p, const box_runs *runs,
         i32 lanes = lanes_of(p, group, first + v);
         if (lanes <= 0)
             return;
-        epilogue e = {load_bias(p, bias, group, first + v, lanes), p->relu ? 0 : -INFINITY};
+        epilogue e = {load_bias(p, bias, group, first + v, lanes), floor_of(p->relu)};
         SHARED const vec *column = from + v / BLOCK_CHANNELS * panel_pitch + v % BLOCK_CHANNELS;
         SHARED const i32 *run_rows = rows;
         FOR_EACH_RUN(runs, offset) {

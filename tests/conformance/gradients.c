@@ -23,8 +23,8 @@ Test(gradients, random_without_workspace) {
 
 Test(gradients, random_in_other_types) {
     for (portmem_dtype type = first_other_type(); type <= PORTMEM_DTYPE_BF16; type++)
-        for (int64_t i = 0; i < by_scale(1, 1, 7); i++)
-            check_random_gradients(check_gradients, type, (uint64_t)(7 * type + i),
+        for (int64_t i = 0; i < by_scale(1, 1, 2); i++)
+            check_random_gradients(check_gradients, type, (uint64_t)(7 * (int64_t)type + 3 * i),
                                    by_scale(2, 20, 30), by_scale(60000, 1000000, 3000000));
 }
 

@@ -25,7 +25,7 @@ portmem_queue *queue;
 portmem_plan *plan;
 portmem_conv_transpose_desc layer;
 portmem_conv_transpose_args args;
-portmem_operand a, b, c, x, w, y;
+portmem_operand a, b, c, x, w, y, dx, dw, db, dy;
 portmem_buffer concatenation;
 void *d_input;
 float *host_x, *host_w, *host_y;

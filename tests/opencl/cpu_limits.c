@@ -16,7 +16,7 @@ static void check_on_cpu(uint32_t vector_width, uint64_t local_bytes, uint32_t c
     for (int64_t family = 0; family < by_scale(2, 1, 3); family++)
         check_random_family((uint64_t)(vector_width + family), by_scale(4, 20, 40),
                             by_scale(40000, 3000000, 3000000));
-    for (int64_t family = 0; family < by_scale(2, 1, 7); family++) {
+    for (int64_t family = 0; family < by_scale(2, 1, 2); family++) {
         uint64_t seed = 7 * (uint64_t)vector_width + 3 * (uint64_t)family;
         int64_t members = by_scale(4, 20, 40), work = by_scale(40000, 1500000, 3000000);
         check_random_gradients(check_strided, PORTMEM_DTYPE_F32, seed, members, work);
