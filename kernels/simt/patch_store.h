@@ -17,34 +17,36 @@ typedef struct patch_outputs {
     i32 columns[COLUMNS];
 } patch_outputs;
 
-/* Adds what the outputs hold to the sums, or else writes the sums. */
-INLINE void move_sums(register_block *block, const patch_outputs *outputs,
-                      const offset_t *column_offsets, bool adds, bool has_quads) {
+/* Writes `width` neighbours, 1 or 4, from sums that lie `step` apart. */
+INLINE void store_unit(GLOBAL result_t *at, const real *sums, int step, int width, bool adds,
+                       bool relu) {
+    real values[4] = {0, 0, 0, 0};
+    if (adds && width == 4)
+        load_result_quad(values, at);
+    else if (adds)
+        values[0] = FROM_RESULT(*at);
+    UNROLL_INLINED
+    for (int i = 0; i < width; i++) {
+        values[i] += sums[i * step];
+        values[i] = relu ? rectify(values[i]) : values[i];
+    }
+    if (width == 4)
+        store_result_quad(at, values);
+    else
+        *at = TO_RESULT(values[0]);
+}
+
+INLINE void store_sums(const register_block *block, const patch_outputs *outputs,
+                       const offset_t *column_offsets, int width, bool adds, bool relu) {
     UNROLL_INLINED
     for (int i = 0; i < ROWS * COLUMNS; i++) {
-        int row = i / COLUMNS, column = i % COLUMNS, step = QUAD_COLUMNS == 4 ? 1 : COLUMNS;
-        if (has_quads && (row % QUAD_ROWS != 0 || column % QUAD_COLUMNS != 0))
+        int row = i / COLUMNS, column = i % COLUMNS;
+        if (width == 4 && (row % QUAD_ROWS != 0 || column % QUAD_COLUMNS != 0))
             continue;
-        if (outputs->row_offsets[row] == NOWHERE || column_offsets[column] == NOWHERE)
-            continue;
-        GLOBAL result_t *at =
-            outputs->at + (offset_t)(outputs->row_offsets[row] + column_offsets[column]);
-        real *sums = block->sums + SUM_INDEX(0, row, column), values[4];
-        if (!has_quads && adds) {
-            *sums += FROM_RESULT(*at);
-        } else if (!has_quads) {
-            *at = TO_RESULT(*sums);
-        } else if (adds) {
-            load_result_quad(values, at);
-            UNROLL
-            for (int j = 0; j < 4; j++)
-                sums[j * step] += values[j];
-        } else {
-            UNROLL
-            for (int j = 0; j < 4; j++)
-                values[j] = sums[j * step];
-            store_result_quad(at, values);
-        }
+        if (outputs->row_offsets[row] != NOWHERE && column_offsets[column] != NOWHERE)
+            store_unit(outputs->at + (offset_t)(outputs->row_offsets[row] + column_offsets[column]),
+                       block->sums + SUM_INDEX(0, row, column), QUAD_COLUMNS == 4 ? 1 : COLUMNS,
+                       width, adds, relu);
     }
 }
 
@@ -63,20 +65,16 @@ INLINE void store_part(const simt_patches *p, register_block *block, const patch
         column_offsets[i] =
             exists ? find_output_column(p, outputs->group, outputs->slice, column) : NOWHERE;
     }
-    block_finish(block, biases);
-    bool has_quads =
-        may_have_quads && p->output_has_quads && IS_QUAD_ALIGNED(result_t, outputs->at);
-    bool adds = !is_first || (SUMS_POSITIONS && p->accumulates && p->is_final);
-    if (adds && has_quads)
-        move_sums(block, outputs, column_offsets, true, true);
-    else if (adds)
-        move_sums(block, outputs, column_offsets, true, false);
-    if (!SUMS_POSITIONS && p->relu && is_last)
-        block_rectify(block);
-    if (has_quads)
-        move_sums(block, outputs, column_offsets, false, true);
+    if (SUMS_POSITIONS)
+        block_total(block);
     else
-        move_sums(block, outputs, column_offsets, false, false);
+        block_finish(block, biases);
+    bool adds = !is_first || (SUMS_POSITIONS && p->accumulates && p->is_final);
+    bool relu = !SUMS_POSITIONS && p->relu && is_last;
+    if (may_have_quads && p->output_has_quads && IS_QUAD_ALIGNED(result_t, outputs->at))
+        store_sums(block, outputs, column_offsets, 4, adds, relu);
+    else
+        store_sums(block, outputs, column_offsets, 1, adds, relu);
 }
 
 #endif

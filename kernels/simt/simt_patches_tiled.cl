@@ -29,8 +29,8 @@ typedef struct fetcher {
 } fetcher;
 
 /* Where a row or a column lies in its table, so that a warp may read every fourth. */
-INLINE int find_slot(int line) {
-    return line ^ (line >> 5 & 3);
+INLINE int find_slot(int line, stage_side side) {
+    return side.width == 4 && !side.along_terms ? line ^ (line >> 5 & 3) : line;
 }
 
 INLINE void aim_fetcher(fetcher *f, SHARED const u32 *row_table,
@@ -39,13 +39,14 @@ INLINE void aim_fetcher(fetcher *f, SHARED const u32 *row_table,
     f->factor_as_quads = FACTOR_WIDTH == 4 && IS_QUAD_ALIGNED(element, f->factor);
     UNROLL
     for (int i = 0; i < IMAGE_UNITS; i++)
-        f->rows[i] = read_entry(
-            row_table, TILE_ROWS,
-            find_slot(unit_line(THREAD, IMAGE_SIDE) + unit_line(i * THREADS, IMAGE_SIDE)));
+        f->rows[i] =
+            read_entry(row_table, TILE_ROWS,
+                       find_slot(unit_line(THREAD, IMAGE_SIDE) + unit_line(i * THREADS, IMAGE_SIDE),
+                                 IMAGE_SIDE));
     UNROLL
     for (int i = 0; i < FACTOR_UNITS; i++)
-        f->columns[i] = column_table[find_slot(unit_line(THREAD, FACTOR_SIDE) +
-                                               unit_line(i * THREADS, FACTOR_SIDE))];
+        f->columns[i] = column_table[find_slot(
+            unit_line(THREAD, FACTOR_SIDE) + unit_line(i * THREADS, FACTOR_SIDE), FACTOR_SIDE)];
 }
 
 INLINE void read_steps(patch_entry *entries, SHARED const u32 *ring, stage_side side) {
@@ -90,7 +91,8 @@ INLINE void find_places(patch_outputs *outputs, const patch_share *share,
     outputs->slice = share->slice;
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        outputs->row_offsets[i] = read_entry(row_table, TILE_ROWS, find_slot(tile_row(i))).dense;
+        outputs->row_offsets[i] =
+            read_entry(row_table, TILE_ROWS, find_slot(tile_row(i), IMAGE_SIDE)).dense;
     UNROLL
     for (int i = 0; i < COLUMNS; i++)
         outputs->columns[i] = share->first_column + tile_column(i);
@@ -109,10 +111,10 @@ simt_patches_tiled(PATCH_OPERANDS, i64 first_block,
     patch_share share =
         find_share(p, (index_t)first_block + BLOCK_INDEX, TILE_ROWS, TILE_COLUMNS, 1);
     if (THREAD < TILE_ROWS)
-        write_entry(row_table, TILE_ROWS, find_slot(THREAD),
+        write_entry(row_table, TILE_ROWS, find_slot(THREAD, IMAGE_SIDE),
                     find_row(p, &share, share.first_group, THREAD));
     if (THREAD < TILE_COLUMNS)
-        column_table[find_slot(THREAD)] =
+        column_table[find_slot(THREAD, FACTOR_SIDE)] =
             find_factor_column(p, share.first_group, share.first_column + THREAD);
     write_entry(ring, RING, THREAD, find_step(p, &share, THREAD));
     BARRIER();

@@ -104,23 +104,28 @@ test(
 test(
   'simt conformance',
   conformance,
-  # Unoptimised, the two largest layers would take as long as the rest. They run small, above.
-  args: criterion_args + ['--filter', '!(conv_large/*layer*)'],
+  # Unoptimised, the two largest layers would take as long as the rest, and so would the gradients'
+  # many kernels. They run small, above.
+  args: criterion_args + ['--filter', '!(conv_large/*layer*|gradients/*|strided_conv/*)'],
   env: on_opencl + unoptimised,
   suite: 'slow',
   timeout: 3600,
 )
 
 # The large layers are left out: they write parts of buffers, which Oclgrind takes for uninitialised.
-oclgrind_limits = {
-  'default limits': [],
-  'least limits': ['--local-mem-size', '16384', '--max-wgsize', '64'],
+# Of the gradients, which would double the time, only the tests named random_with... run, once.
+oclgrind_runs = {
+  'default limits': [[], '!(*_large/*|gradients/*|strided_conv/*)'],
+  'least limits': [
+    ['--local-mem-size', '16384', '--max-wgsize', '64'],
+    '!(*_large/*|gradients/[a-qs-z]*|strided_conv/[a-qs-z]*|*/random_in_other_types)',
+  ],
 }
-foreach name, limits : oclgrind_limits
+foreach name, run : oclgrind_runs
   test(
     'simt under Oclgrind, ' + name,
     under_oclgrind,
-    args: limits + ['--uninitialized', conformance, '--filter', '!(*_large/*)'] + criterion_args,
+    args: run[0] + ['--uninitialized', conformance, '--filter', run[1]] + criterion_args,
     env: on_opencl + small,
     suite: 'slow',
     timeout: 3600,
