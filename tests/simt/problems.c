@@ -71,22 +71,34 @@ static portmem_status read_pass(layer_pass pass, const portmem_conv_transpose_de
     return pm_conv_layer_read_strided(&conv, layer);
 }
 
-const pm_candidates *plan_simt_pass(layer_pass pass, const portmem_conv_transpose_desc *desc,
-                                    const portmem_device_info *device,
-                                    uint64_t workspace_limit_bytes) {
+static const pm_candidates *plan_layer(layer_pass pass, const pm_conv_layer *layer,
+                                       const pm_request *request) {
     static portmem_status (*const planners[PASSES])(const pm_conv_problem *, const pm_request *,
                                                     pm_candidates *) = {
         pm_plan_conv_transpose, pm_plan_conv, pm_plan_conv_gradients};
     static pm_candidates candidates;
+    return planners[pass](&layer->problem, request, &candidates) == PORTMEM_OK ? &candidates : NULL;
+}
+
+const pm_candidates *plan_pass(layer_pass pass, const portmem_conv_transpose_desc *desc,
+                               const pm_request *request) {
+    pm_conv_layer layer;
+    assert_ok(read_pass(pass, desc, &layer));
+    return plan_layer(pass, &layer, request);
+}
+
+const pm_candidates *plan_simt_pass(layer_pass pass, const portmem_conv_transpose_desc *desc,
+                                    const portmem_device_info *device,
+                                    uint64_t workspace_limit_bytes) {
     pm_conv_layer layer;
     if (read_pass(pass, desc, &layer) != PORTMEM_OK)
         return NULL;
     pm_request request = {.device = device,
                           .workspace_limit_bytes = workspace_limit_bytes,
                           .engine = PORTMEM_ENGINE_SIMT};
-    if (planners[pass](&layer.problem, &request, &candidates) != PORTMEM_OK)
-        cr_assert_fail("%s: %s", pass_names[pass], portmem_last_error());
-    return &candidates;
+    const pm_candidates *candidates = plan_layer(pass, &layer, &request);
+    cr_assert_not_null(candidates, "%s: %s", pass_names[pass], portmem_last_error());
+    return candidates;
 }
 
 const pm_candidates *plan_simt(const portmem_conv_transpose_desc *desc,

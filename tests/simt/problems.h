@@ -31,7 +31,11 @@ typedef enum layer_pass {
 } layer_pass;
 extern const char *const pass_names[PASSES];
 
-/* The next call overwrites the result. NULL if the description is refused. */
+/* The next call overwrites the result. NULL if the planner refuses. */
+const pm_candidates *plan_pass(layer_pass pass, const portmem_conv_transpose_desc *desc,
+                               const pm_request *request);
+
+/* The same on the simt engine, but NULL if the description is refused. */
 const pm_candidates *plan_simt_pass(layer_pass pass, const portmem_conv_transpose_desc *desc,
                                     const portmem_device_info *device,
                                     uint64_t workspace_limit_bytes);

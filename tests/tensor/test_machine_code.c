@@ -48,10 +48,10 @@ static void check_registers(size_t card) {
     named_layer layers[MAX_LAYERS];
     size_t count = read_layers(layers);
     for (size_t t = 0; t < COUNT(types); t++) {
-        for (int form = 0; form < 2 * OPERATORS; form++) {
+        for (int form = 0; form < 2 * PASSES; form++) {
             for (size_t i = 0; i < count; i++) {
                 portmem_conv_transpose_desc desc = in_form(layers[i].desc, types[t], form % 2);
-                meet(&s, plan_operator((pm_conv_kind)(form / 2), &desc, &request), layers[i].name);
+                meet(&s, plan_pass((layer_pass)(form / 2), &desc, &request), layers[i].name);
             }
         }
         meet_products(&s, types[t]);
@@ -100,8 +100,8 @@ Test(main_loop, of_the_reference_layer) {
         size_t t = (i + i / CARDS) % 2;
         portmem_conv_transpose_desc desc =
             in_form(layers[0].desc, types[t], PORTMEM_LAYOUT_CHANNELS_FIRST);
-        instruction_counts loop = check_main_loop(
-            &device, plan_operator(PM_CONV_TRANSPOSED, &desc, &request), t ? "TF32" : "bf16");
+        instruction_counts loop =
+            check_main_loop(&device, plan_pass(FORWARD, &desc, &request), t ? "TF32" : "bf16");
         cr_expect_leq(loop.all - loop.multiply_adds, 260, "%s", device.id);
     }
 }

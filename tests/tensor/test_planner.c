@@ -1,5 +1,4 @@
 /* The tensor engine's plans, for cards that need not be present. */
-#include "planner/tensor/engine.h"
 #include "tests/support/conv_random.h"
 #include "tests/support/conv_trial.h"
 #include "tests/tensor/problems.h"
@@ -22,13 +21,12 @@ static void expect_default(const char *card, portmem_dtype type, uint32_t math,
     portmem_conv_transpose_desc layer = thick_layer(type);
     portmem_gemm_desc product =
         PORTMEM_GEMM_DESC(.m = 99, .n = 99, .k = 99, PORTMEM_GEMM_TYPES(type));
-    for (int kind = 0; kind <= OPERATORS; kind++) {
-        const pm_candidates *found = kind < OPERATORS
-                                         ? plan_operator((pm_conv_kind)kind, &layer, &request)
-                                         : plan_product(&product, &request);
+    for (layer_pass pass = 0; pass <= PASSES; pass++) {
+        const pm_candidates *found =
+            pass < PASSES ? plan_pass(pass, &layer, &request) : plan_product(&product, &request);
         for (uint32_t i = 0; i < found->count; i++)
             cr_expect_eq(found->schedules[i].engine, wanted, "%s, type %d, operator %d", card, type,
-                         kind);
+                         pass);
     }
 }
 
@@ -58,9 +56,8 @@ Test(tensor_planner, leaves_depthwise_layers_and_vectors_to_simt_unless_asked) {
         pm_request request = {.device = &device,
                               .engine = is_asked ? PORTMEM_ENGINE_TENSOR : PORTMEM_ENGINE_AUTO};
         portmem_engine wanted = is_asked ? PORTMEM_ENGINE_TENSOR : PORTMEM_ENGINE_SIMT;
-        for (int kind = 0; kind < OPERATORS; kind++)
-            cr_expect_eq(plan_operator((pm_conv_kind)kind, &layer, &request)->schedules->engine,
-                         wanted);
+        for (layer_pass pass = 0; pass < PASSES; pass++)
+            cr_expect_eq(plan_pass(pass, &layer, &request)->schedules->engine, wanted);
         cr_expect_eq(plan_product(&vector, &request)->schedules->engine, wanted);
     }
 }
@@ -71,9 +68,9 @@ static void expect_refused(const portmem_device_info device, portmem_dtype type,
     portmem_conv_transpose_desc layer = thick_layer(type);
     portmem_gemm_desc product =
         PORTMEM_GEMM_DESC(.m = 99, .n = 99, .k = 99, PORTMEM_GEMM_TYPES(type));
-    for (int kind = 0; kind <= OPERATORS; kind++) {
-        cr_expect_null(kind < OPERATORS ? plan_operator((pm_conv_kind)kind, &layer, &request)
-                                        : plan_product(&product, &request));
+    for (layer_pass pass = 0; pass <= PASSES; pass++) {
+        cr_expect_null(pass < PASSES ? plan_pass(pass, &layer, &request)
+                                     : plan_product(&product, &request));
         cr_expect(strstr(portmem_last_error(), words), "%s", portmem_last_error());
     }
 }
@@ -124,8 +121,8 @@ Test(tensor_planner, every_layer_has_a_plan_within_every_limit) {
         desc.activation = PORTMEM_ACTIVATION_NONE;
         portmem_device_info device = builtin_device(RNG_PICK(&random, cards));
         pm_request request = tensor_request(&device, RNG_PICK(&random, limits));
-        for (int kind = 0; kind < OPERATORS; kind++)
-            check_limits(plan_operator((pm_conv_kind)kind, &desc, &request), &request);
+        for (layer_pass pass = 0; pass < PASSES; pass++)
+            check_limits(plan_pass(pass, &desc, &request), &request);
     }
 }
 
@@ -139,8 +136,8 @@ Test(tensor_planner, counts_past_31_bits_get_wide_indices) {
     for (int64_t wide = 0; wide < 2; wide++) {
         portmem_conv_transpose_desc desc = in_type(LAYER("1x8x1024x1024", 8, .kernel = 1), BF16);
         desc.batch = wide ? 2048 : 2000;
-        for (int kind = 0; kind < OPERATORS; kind++)
-            cr_expect_eq(is_wide(plan_operator((pm_conv_kind)kind, &desc, &request)), wide);
+        for (layer_pass pass = 0; pass < PASSES; pass++)
+            cr_expect_eq(is_wide(plan_pass(pass, &desc, &request)), wide);
         portmem_gemm_desc product = PORTMEM_GEMM_DESC(.m = 8, .n = 8, .k = desc.batch << 20);
         cr_expect_eq(is_wide(plan_product(&product, &request)), wide);
     }
@@ -156,7 +153,7 @@ Test(tensor_planner, a_thousand_batch_sizes_share_a_handful_of_kernels) {
         portmem_conv_transpose_desc desc = in_type(layers[i].desc, BF16);
         seen.count = 0;
         for (desc.batch = 1; desc.batch <= 1000; desc.batch++) {
-            const pm_schedule *best = plan_operator(PM_CONV_TRANSPOSED, &desc, &request)->schedules;
+            const pm_schedule *best = plan_pass(FORWARD, &desc, &request)->schedules;
             for (uint32_t step = 0; step < best->step_count; step++)
                 variant_set_add(&seen, &best->steps[step].variant);
         }
@@ -174,7 +171,7 @@ Test(tensor_planner, real_layers_fill_their_tiles_and_the_card) {
     double logs = 0;
     for (size_t i = 0; i < count; i++) {
         portmem_conv_transpose_desc desc = in_form(layers[i].desc, BF16, FIRST);
-        const pm_schedule *best = plan_operator(PM_CONV_TRANSPOSED, &desc, &request)->schedules;
+        const pm_schedule *best = plan_pass(FORWARD, &desc, &request)->schedules;
         if (best->engine != PORTMEM_ENGINE_TENSOR)
             continue;
         taken++;
