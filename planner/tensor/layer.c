@@ -256,7 +256,7 @@ static pm_tensor_operand describe_input(const pm_tensor_layer *layer,
     portmem_dtype type = layer->product.type;
     const tensor_axis *width = &layer->parameters.axes[AXIS_W];
     if (pm_tensor_has_channel_chunks(geometry, type))
-        return (pm_tensor_operand){.is_along_k = true, .is_copied = true, .index_registers = 5};
+        return (pm_tensor_operand){.is_along_k = true, .is_copied = true, .index_registers = 10};
     if (is_pointwise(layer) && pm_tensor_has_position_chunks(geometry, type))
         return (pm_tensor_operand){.is_copied = true, .index_registers = 5};
     return (pm_tensor_operand){.is_along_k = true,
