@@ -98,3 +98,16 @@ Test(simt_paths, the_longest_chain_of_positive_terms_keeps_the_error_bounds) {
     portmem_plan_destroy(plan);
     conv_trial_destroy(&t);
 }
+
+/* 160 positions and 144 terms, so each sum takes a second chunk, and each tile has an edge. */
+Test(simt_paths, the_largest_tile_convolves) {
+    portmem_conv_transpose_desc desc =
+        LAYER("2x132x4x20", 16, .kernel = 3, .stride = 2, .padding = 1);
+    check_strided(&desc, tile_within("tiled-128x128-by-8x16", 0), 1);
+}
+
+Test(simt_paths, the_largest_tile_gives_gradients) {
+    portmem_conv_transpose_desc desc =
+        LAYER("2x132x4x20", 16, .kernel = 3, .stride = 2, .padding = 1);
+    check_gradients(&desc, tile_within("tiled-128x128-by-8x16", 0), 1);
+}
