@@ -152,6 +152,8 @@ Test(stream_conv, random_strided_convolutions) {
             family.width = (uniform_geometry){.kernel = 3, .stride = 2, .padding = 1};
         portmem_conv_transpose_desc adjoint = random_layer(&family, &random);
         adjoint.in_channels = adjoint.groups;
+        /* The relative error of a handful of outputs says nothing if their sums cancel. */
+        adjoint.input_size[0] += 24;
         randomise_layouts(&adjoint, &random);
         cut += check_strided_stream(&adjoint, &random);
     }
