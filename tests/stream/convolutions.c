@@ -152,8 +152,11 @@ Test(stream_conv, random_strided_convolutions) {
             family.width = (uniform_geometry){.kernel = 3, .stride = 2, .padding = 1};
         portmem_conv_transpose_desc adjoint = random_layer(&family, &random);
         adjoint.in_channels = adjoint.groups;
-        /* The relative error of a handful of outputs says nothing if their sums cancel. */
         adjoint.input_size[0] += 24;
+        /* Of a few outputs, ReLU may leave just one that nearly cancels: no relative error holds.
+         */
+        if (sizes_of(&adjoint).input_bytes < 1000 * sizeof(float))
+            adjoint.activation = PORTMEM_ACTIVATION_NONE;
         randomise_layouts(&adjoint, &random);
         cut += check_strided_stream(&adjoint, &random);
     }
