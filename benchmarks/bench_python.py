@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from bench_conv_transpose import REFERENCE, fastest, find_cpu, run_portmem
+from bench_conv_transpose import LONG_SECONDS, REFERENCE, fastest, find_cpu, run_portmem
 from harness import (
     HERE,
     WARM_MEMORY,
@@ -25,7 +25,7 @@ from harness import (
 
 LEAST_SECONDS = 0.010
 TIMED_SECONDS = 0.5
-MOST_RUNS = 20
+LEAST_RUNS, MOST_RUNS = 4, 20  # the heap takes a few runs to settle
 CALLERS = {"numpy": "NumPy function", "module": "PyTorch layer"}
 
 
@@ -46,7 +46,8 @@ def print_speeds(layers: list[Layer], rounds: int, variables: Mapping[str, str])
         first = run_portmem(layer, "--repeat=1")
         if first["seconds"] < LEAST_SECONDS:
             continue
-        repeat = max(1, min(MOST_RUNS, int(TIMED_SECONDS / first["seconds"])))
+        least_runs = 1 if first["seconds"] > LONG_SECONDS else LEAST_RUNS
+        repeat = max(least_runs, min(MOST_RUNS, int(TIMED_SECONDS / first["seconds"])))
         runs: dict[str, list[Result]] = {caller: [] for caller in ("c", *CALLERS)}
         for turn in range(rounds):
             is_measured = turn == 0 and repeat == 1

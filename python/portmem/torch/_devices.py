@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import mmap
 import os
 from contextlib import ExitStack
 
@@ -16,6 +18,10 @@ from portmem._library import call, new_handle
 from portmem._options import Limits, Size, read_limits
 from portmem._work import View, Work
 
+HUGE_PAGES_FROM_BYTES = 4 << 20
+
+_MADV_HUGEPAGE = 14  # which some builds of the mmap module lack
+_libc = ctypes.CDLL(None)
 _limits = Limits()
 
 
@@ -42,8 +48,18 @@ def run(work: Work, beside: Tensor) -> None:
     claim_drivers()
     if beside.device.type == "cuda":
         _enqueue_on_cuda(work, beside)
-    else:
-        run_on_host(context_for(_device_for_cpu_tensors(), None), work, _limits)
+        return
+    for result in work.results.values():
+        if result.span_bytes >= HUGE_PAGES_FROM_BYTES:
+            _ask_for_huge_pages(result)
+    run_on_host(context_for(_device_for_cpu_tensors(), None), work, _limits)
+
+
+def _ask_for_huge_pages(result: View) -> None:
+    """As NumPy does. Faulting a new tensor in by small pages can take longer than computing it."""
+    skipped = -result.address % mmap.PAGESIZE
+    start, length = result.address + skipped, result.span_bytes - skipped
+    _libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), _MADV_HUGEPAGE)
 
 
 @functools.cache
