@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from bench_conv_transpose import LONG_SECONDS, REFERENCE, fastest, find_cpu, run_portmem
+from bench_conv_transpose import REFERENCE, fastest, find_cpu, run_portmem
 from harness import (
     HERE,
     WARM_MEMORY,
@@ -46,12 +46,10 @@ def print_speeds(layers: list[Layer], rounds: int, variables: Mapping[str, str])
         first = run_portmem(layer, "--repeat=1")
         if first["seconds"] < LEAST_SECONDS:
             continue
-        least_runs = 1 if first["seconds"] > LONG_SECONDS else LEAST_RUNS
-        repeat = max(least_runs, min(MOST_RUNS, int(TIMED_SECONDS / first["seconds"])))
+        repeat = max(LEAST_RUNS, min(MOST_RUNS, int(TIMED_SECONDS / first["seconds"])))
         runs: dict[str, list[Result]] = {caller: [] for caller in ("c", *CALLERS)}
-        for turn in range(rounds):
-            is_measured = turn == 0 and repeat == 1
-            runs["c"].append(first if is_measured else run_portmem(layer, f"--repeat={repeat}"))
+        for _ in range(rounds):
+            runs["c"].append(run_portmem(layer, f"--repeat={repeat}"))
             for caller in CALLERS:
                 runs[caller].append(run_python(layer, caller, repeat, variables))
         from_c = fastest(runs["c"])
