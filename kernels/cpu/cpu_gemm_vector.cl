@@ -5,15 +5,6 @@
 #define STREAMS 8 /* rows or columns of B that are read side by side */
 #define AHEAD (512 / (i32)sizeof(element))
 
-INLINE real add_lanes(vec lanes) {
-    real values[LANES], sum = 0;
-    VEC_AT(__private, values) = lanes;
-    UNROLL
-    for (int i = 0; i < LANES; i++)
-        sum += values[i];
-    return sum;
-}
-
 /* Where B's terms are neighbours: a dot product for each column. */
 INLINE void sum_columns(SHARED real *sums, SHARED const real *x, GLOBAL const element *b, i64 pitch,
                         i32 depth, i32 columns) {
