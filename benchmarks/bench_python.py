@@ -8,12 +8,14 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from bench_conv_transpose import REFERENCE, fastest, find_cpu, run_portmem
+from bench_conv_transpose import REFERENCE, run_portmem
 from harness import (
     HERE,
     WARM_MEMORY,
     Layer,
     Result,
+    fastest,
+    find_cpu,
     geometric_mean,
     mebibytes,
     milliseconds,

@@ -4,11 +4,13 @@ import argparse
 import os
 import re
 
-from bench_conv_transpose import REFERENCE, fastest, find_cpu
+from bench_conv_transpose import REFERENCE
 from harness import (
     HERE,
     MIB,
     Result,
+    fastest,
+    find_cpu,
     layer_arguments,
     mebibytes,
     print_header,

@@ -20,7 +20,7 @@ MIB = 1 << 20
 SHAPE_KEYS = ("input_shape", "out_channels", "kernel_size")
 GEOMETRY_KEYS = ("stride", "padding", "output_padding", "groups")
 # The options of `portmem bench` for the forward pass, and for each gradient.
-PASSES = ([], ["--gradient=input"], ["--gradient=weights"])
+PASSES: tuple[list[str], ...] = ([], ["--gradient=input"], ["--gradient=weights"])
 
 # The types that tensor cores take, as options of the tool.
 TENSOR_MODES = {"bf16": "--dtype=bf16", "f16": "--dtype=f16", "tf32": "--math=tf32"}

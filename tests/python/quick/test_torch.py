@@ -159,7 +159,7 @@ def test_a_layer_can_be_saved_scripted_and_traced():
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_forward_mode_is_refused_rather_than_zero():
     layer, x = make(1)
-    with pytest.raises(NotImplementedError, match="forward-mode"):
+    with pytest.raises(RuntimeError, match="forward-mode|functorch"):  # PyTorch 2.4 refuses first
         torch.func.jvp(layer, (x,), (x,))
 
 
