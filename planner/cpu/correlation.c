@@ -226,7 +226,7 @@ static int find_ways(pm_correlation c, bool may_turn, const pm_request *request,
                      pm_correlation ways[MAX_WAYS]) {
     int count = 0;
     do {
-        int32_t vectors[MAX_BLOCKS] = {0};
+        int32_t vectors[MAX_BLOCKS] = {1, 1};
         for (int i = 0, blocks = rank_blocks(&c, vectors); i < blocks; i++) {
             ways[count] = c;
             set_vectors(&ways[count].block, vectors[i]);

@@ -73,14 +73,14 @@ static int64_t lay_out_axis(pm_correlation *c, int a, correlation_space *positio
     int64_t stride = outputs > 1 ? positions->steps[a] / lanes : 0;
     int64_t dilation = filter > 1 ? taps->steps[a] : 0,
             common = pm_max(1, pm_gcd(stride, dilation));
-    int64_t pieces = lanes > 1 ? pm_min(filter, stride / common) : 1,
-            step = lanes > 1 ? stride : common;
+    int64_t pieces = lanes > 1 ? pm_max(1, pm_min(filter, stride / common)) : 1;
+    int64_t step = lanes > 1 ? pm_max(1, stride) : common;
     int64_t extent =
         ((outputs - 1) * stride + (filter - 1) / pieces * pieces * dilation) / step + 1;
     /* Along the width, a dense copy is several times as fast as a strided one. */
     if (extent * pieces > outputs * filter * (a == AXIS_W ? 4 : 1)) {
         pieces = filter;
-        step = stride;
+        step = pm_max(1, stride);
         extent = outputs;
     }
     source->pieces = (i32)pieces;
