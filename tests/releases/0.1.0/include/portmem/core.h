@@ -6,7 +6,7 @@
  * - A struct that starts with `struct_size` may gain fields at its end. Make one with its macro, as
  *   in PORTMEM_PLAN_OPTIONS(.engine = PORTMEM_ENGINE_CPU), or with portmem_struct_init(). That
  *   holds for the structs that portmem fills, too. A field left at zero takes its default, and a
- *   NULL options pointer means all defaults.
+ *   NULL options pointer means all defaults. Leave fields named `reserved` at zero.
  * - Enumerations travel as int32_t, so that their width is fixed. They may gain values.
  * - portmem keeps no pointer to a struct or a string after a call returns. */
 #ifndef PORTMEM_CORE_H

@@ -24,8 +24,8 @@ enum {
 /* Permissions to trade the last digits for speed. The planner need not use them. */
 enum {
     PORTMEM_MATH_EXACT = 0,
-    PORTMEM_MATH_ALLOW_TF32 = 1,
-    PORTMEM_MATH_ALLOW_WINOGRAD = 2
+    PORTMEM_MATH_ALLOW_TF32 = 1,    /* tensor cores may round f32 inputs to 11 significant bits */
+    PORTMEM_MATH_ALLOW_WINOGRAD = 2 /* neighbours along the width then share errors, and NaNs */
 };
 
 typedef int32_t portmem_activation;
@@ -84,7 +84,7 @@ typedef struct portmem_plan_info {
     uint32_t is_compiled;   /* if 0, `registers` is the kernel's cap */
     double occupancy;       /* 0 to 1; -1 where not known */
     double multiply_adds;   /* the useful ones */
-    double tile_efficiency; /* useful over issued multiply-adds */
+    double tile_efficiency; /* useful over issued multiply-adds; Winograd passes 1 */
     /* By the planner's model: an estimate in no unit, which compares only the plans of one engine
      * for one problem and device. */
     double cost;
@@ -93,7 +93,7 @@ typedef struct portmem_plan_info {
     /* The vendor engine's library keeps its code on the device, outside the pool and its budget.
      * Its launches are not known: the figures above are those of portmem's kernel that follows. */
     uint32_t has_outside_memory;
-    uint32_t unused;
+    uint32_t reserved;
 } portmem_plan_info;
 #define PORTMEM_PLAN_INFO(...) PORTMEM_STRUCT(portmem_plan_info, __VA_ARGS__)
 
