@@ -8,7 +8,6 @@
 #define MIN_STAGES 3
 #define MAX_STAGES 4
 #define MAX_RESIDENT_THREADS 512
-#define MAX_WARP_SUMS 4096
 
 /* Registers for addresses, counters and fragments of B. tests/tensor checks that nothing spills. */
 #define OTHER_REGISTERS 48
@@ -67,12 +66,6 @@ static int32_t count_blocks(const pm_tensor_product *product, pm_tensor_shape *s
 }
 
 static bool is_worth_its_depth(const pm_tensor_product *product, const pm_tensor_shape *shape) {
-    /* With the most sums, a matrix product has no registers for the fragments of the deepest step.
-     */
-    if (!product->has_fixed_terms &&
-        shape->tile->warp_rows * shape->tile->warp_width >= MAX_WARP_SUMS &&
-        shape->depth * pm_dtype_bytes(product->type) == MAX_LINE_BYTES)
-        return false;
     int64_t least = pm_round_up(product->terms, pm_tensor_mma_depth(product->type));
     return product->window.taps * shape->depth * pm_dtype_bytes(product->type) <= MAX_STEP_BYTES &&
            count_gathered(product, shape) <= PREFERRED_GATHERED &&

@@ -94,7 +94,9 @@ static void *cut_box(void *whole, size_t element_bytes, int64_t shape[5], int ra
 conv_trial window_trial_create(const portmem_conv_transpose_desc *desc, bool has_bias,
                                uint64_t seed) {
     portmem_conv_transpose_sizes sizes = sizes_of(desc);
-    conv_trial t = {.desc = *desc, .reference = conv_reference_create(desc, has_bias, seed)};
+    conv_trial t = {.math = test_math(),
+                    .desc = *desc,
+                    .reference = conv_reference_create(desc, has_bias, seed)};
     conv_reference *r = &t.reference;
     t.expected = cut_box(conv_reference_scatter(r), sizeof *t.expected, r->output_shape,
                          desc->spatial_rank, desc->window_begin, sizes.output_size);

@@ -87,17 +87,24 @@ endforeach
 
 # The conformance table, in TF32 where it has f32. The tests of every tile, and of f16 and bf16,
 # would double its compiles: the forms above cover them, and the GPU bundle runs them all.
-test(
-  'tensor conformance',
-  conformance,
-  args: criterion_args + ['--filter', '!(*/every_tile*|types/*|*f64*|*other_types)'],
-  env: cuda_driver_env + {
-    'PORTMEM_EMULATE': 'rtx3090',
-    'PORTMEM_TEST_ENGINE': 'tensor',
-    'PORTMEM_TEST_MATH': 'tf32',
-    'PORTMEM_TEST_SCALE': 'small',
-  },
-  depends: cuda_driver_targets,
-  suite: 'slow',
-  timeout: 3600,
-)
+left_out = '*/every_tile*|types/*|*f64*|*other_types'
+tensor_conformance = {
+  'tensor conformance, gradients': [f'!(@left_out@|conv_*|gemm_*)', 'tensor'],
+  'tensor conformance': [f'!(@left_out@|gradients/*|strided_conv/*)', 'slow'],
+}
+foreach name, cases : tensor_conformance
+  test(
+    name,
+    conformance,
+    args: criterion_args + ['--filter', cases[0]],
+    env: cuda_driver_env + {
+      'PORTMEM_EMULATE': 'rtx3090',
+      'PORTMEM_TEST_ENGINE': 'tensor',
+      'PORTMEM_TEST_MATH': 'tf32',
+      'PORTMEM_TEST_SCALE': 'small',
+    },
+    depends: cuda_driver_targets,
+    suite: cases[1],
+    timeout: 3600,
+  )
+endforeach

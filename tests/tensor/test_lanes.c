@@ -133,7 +133,7 @@ static void expect_same(const char *what, float given, double actual, double wan
 }
 
 /* To 11 bits, with ties away from zero. */
-static double to_tf32(float value) {
+static double to_tf32(double value) {
     int exponent;
     double fraction = frexp(value, &exponent);
     return (float)ldexp(round(ldexp(fraction, 11)), exponent - 11);
