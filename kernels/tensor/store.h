@@ -81,24 +81,20 @@ INLINE float read_element_if(const element *address, bool is_present) {
 }
 
 /* Adds a multiple of a matrix that may be the output. Between the stores, each of these loads would
- * wait for the one before. The branch keeps the compiler from holding them all in registers. */
+ * wait for the one before. The fence keeps the compiler from holding them all in registers. */
 template <class Offset>
 INLINE void add_scaled(thread_sums &sums, const place_tables &tables, float factor,
                        const element *matrix, i64 row_stride, Offset column_offset) {
-    matrix += own_row(0) * row_stride;
     UNROLL_ON_DEVICE
-    for (int first = 0; first < 2 * COLUMN_FRAGMENTS; first += 2) {
-        if (tables.columns[0][own_column(first)].flags & ABSENT_COLUMN)
-            continue;
+    for (int column = 0; column < 2 * COLUMN_FRAGMENTS; column++) {
+        const element *at = matrix + own_row(0) * row_stride + column_offset(own_column(column));
+        u32 flags = tables.columns[0][own_column(column)].flags;
         UNROLL_ON_DEVICE
-        for (int column = first; column < first + 2; column++) {
-            const element *at = matrix + column_offset(own_column(column));
-            u32 flags = tables.columns[0][own_column(column)].flags;
-            UNROLL_ON_DEVICE
-            for (int row = 0; row < 2 * ROW_FRAGMENTS; row++, at = pinned(at + 8 * row_stride))
-                own_sum(sums, 0, row, column) +=
-                    factor * read_element_if(at, !(tables.rows[own_row(row)].flags & flags));
-        }
+        for (int row = 0; row < 2 * ROW_FRAGMENTS; row++, at = pinned(at + 8 * row_stride))
+            own_sum(sums, 0, row, column) +=
+                factor * read_element_if(at, !(tables.rows[own_row(row)].flags & flags));
+        if (column % 2 == 1)
+            __syncwarp();
     }
 }
 

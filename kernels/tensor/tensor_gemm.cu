@@ -74,7 +74,7 @@ tensor_gemm(GEMM_OPERANDS, OPERAND(workspace), i64 first_block, const tensor_gem
     tables.fill(
         [&](i32 row) LAMBDA {
             bool has_bias = outputs.bias && g->bias.row != 0 && row < rows;
-            return place{offset_in(g->d, at.batch, at.row + row, at.column), row_flags(row < rows),
+            return place{row * g->d.row, row_flags(row < rows),
                          read_element_if(outputs.bias + row * g->bias.row, has_bias)};
         },
         [&](i32 column, i32) LAMBDA {
@@ -99,5 +99,5 @@ tensor_gemm(GEMM_OPERANDS, OPERAND(workspace), i64 first_block, const tensor_gem
     if (outputs.c)
         add_scaled(sums, tables, beta, outputs.c, g->c.row,
                    [&](i32 column) LAMBDA { return column * g->c.column; });
-    store_sums(sums, tables, OPERAND_AS(element, d), g->relu, p.has_pairs);
+    store_sums(sums, tables, outputs.d, g->relu, p.has_pairs);
 }
