@@ -20,19 +20,6 @@ typedef struct search {
     double live_taps[AXES];
 } search;
 
-static int64_t local_limit_of(const pm_cpu_block *block, bool packs_locally,
-                              const portmem_device_info *device) {
-    int64_t whole = pm_cpu_local_bytes(device), usable = pm_cpu_usable_local_bytes(device);
-    /* Winograd's method sweeps one point's share at a time, so the whole need not stay cached. */
-    if (block->winograd_products)
-        return whole;
-    /* Shifted vectors straddle cache lines, so a line that has left the cache costs them twice. A
-     * task that packs its own weights still gains more from a large tile. */
-    bool shifts_vectors = !block->along_channels && block->fold_taps > block->fold_phases;
-    return shifts_vectors && !packs_locally && usable > (int64_t)PM_KIB(384) ? whole * 3 / 8
-                                                                             : usable;
-}
-
 /* The size of equal parts, each at most `most`. */
 static int64_t even_part(int64_t total, int64_t most) {
     return pm_ceil_div(total, pm_ceil_div(total, most));
@@ -314,7 +301,10 @@ bool pm_cpu_find_tiling(const conv_geometry *geometry, const pm_cpu_block *block
                   .packs_locally = packs_locally,
                   .parameters.geometry = *geometry},
         .best = tiling,
-        .local_limit = local_limit_of(block, packs_locally, device),
+        /* Winograd's method sweeps one point's share at a time, so the whole need not stay cached.
+         */
+        .local_limit = block->winograd_products ? pm_cpu_local_bytes(device)
+                                                : pm_cpu_usable_local_bytes(device),
         .cores = device->multiprocessors ? device->multiprocessors : 1,
     };
     tiling->cost = INFINITY;
