@@ -20,12 +20,22 @@ from portmem.torch._devices import run, type_name, view_of
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
+def _is_channels_last(tensor: Tensor) -> bool:
+    """As PyTorch judges it: each axis, from the channels out to the batch, steps over the last."""
+    if tensor.dim() not in _CHANNELS_LAST or tensor.stride(1) == 0 or tensor.numel() == 0:
+        return False
+    covered = 0
+    for axis in (1, *range(tensor.dim() - 1, 1, -1)):
+        if tensor.stride(axis) < covered:
+            return False
+        covered = tensor.stride(axis) * tensor.size(axis)
+    # A batch of single elements has no layout.
+    return bool(tensor.stride(1) != covered and tensor.stride(0) >= covered)
+
+
 def _new_like(shape: Sequence[int], tensor: Tensor, weight: Tensor) -> Tensor:
     """As in PyTorch, it is channels-last if either is."""
-    is_last = any(
-        given.size(1) > 1 and given.stride(1) == 1 and not given.is_contiguous()
-        for given in (tensor, weight)
-    )
+    is_last = _is_channels_last(tensor) or _is_channels_last(weight)
     packed = torch.contiguous_format
     layout = _CHANNELS_LAST.get(len(shape), packed) if is_last else packed
     return torch.empty(shape, dtype=tensor.dtype, device=tensor.device, memory_format=layout)

@@ -74,6 +74,23 @@ def test_channels_last_stays_so():
     assert check_against_pytorch(layer.to(**last), x.to(**last)).is_contiguous(**last)
 
 
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda: torch.randn(2, 5)[:, :3, None, None],
+        lambda: torch.randn(2, 3, 1, 1).expand(2, 3, 4, 5),
+        lambda: torch.randn(2, 5, 4, 3).permute(0, 3, 2, 1),
+        lambda: torch.randn(2, 4, 5, 6).permute(0, 3, 1, 2)[:, :3],
+        lambda: torch.randn(2, 4, 5, 6).permute(0, 3, 1, 2)[:, ::2],
+    ],
+    ids=["latent", "expanded", "width first", "some channels", "every other channel"],
+)
+def test_a_view_gives_pytorchs_layout(view):
+    x = view()
+    layer = portmem.torch.ConvTranspose2d(3, 4, 3)
+    assert layer(x).stride() == torch.conv_transpose2d(x, layer.weight).stride()
+
+
 def test_output_size():
     layer, x = make(3)
     assert check_against_pytorch(layer, x, output_size=(5, 8, 9)).shape[2:] == (5, 8, 9)
