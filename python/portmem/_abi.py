@@ -116,6 +116,16 @@ class PlanInfo(Growable):
     ]
 
 
+class StreamInfo(Growable):
+    _fields_ = [
+        *_each(c_uint32, "is_overlapped"),
+        *_each(c_uint64, "chunks"),
+        *_each(_Strides, "chunk_shape"),
+        *_each(c_uint64, "device_bytes staging_bytes upload_bytes download_bytes"),
+        *_each(c_uint64, "smallest_budget_bytes"),
+    ]
+
+
 def _layer_fields(own_axes: str) -> list[tuple[str, Any]]:
     return [
         *_each(c_int32, "spatial_rank"),
@@ -213,6 +223,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "pool_trim": (_Status, _Handle, c_uint64),
     "plan_get_info": (_Status, _Handle, POINTER(PlanInfo)),
     "plan_destroy": (None, _Handle),
+    "stream_plan_get_info": (_Status, _Handle, POINTER(StreamInfo)),
     "stream_plan_destroy": (None, _Handle),
     "conv_transpose_get_sizes": (_Status, _Layer, POINTER(ConvTransposeSizes)),
     "conv_transpose_plan": (_Status, _Handle, _Layer, _Options, _NewHandle),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from portmem import _abi
 from portmem._context import Context, Plan
@@ -12,6 +12,7 @@ from portmem._work import Work
 
 # On a device that shares host memory, larger chunks would only take memory from the program.
 SHARED_STREAM_BYTES = 256 << 20
+_CONTEXTS_BUDGET = 0
 
 
 def run_on_host(context: Context, work: Work, limits: Limits) -> None:
@@ -33,9 +34,26 @@ def run_on_host(context: Context, work: Work, limits: Limits) -> None:
 
 
 def _stream(context: Context, work: Work, limits: Limits, args: _abi.Growable) -> None:
-    plan = context.plan(work, limits, SHARED_STREAM_BYTES * context.device.shares_host_memory)
+    """Takes smaller chunks while memory is short, since others may have used it up by now."""
+    plan = _first_stream_plan(context, work, limits)
     name = f"{work.operator.name}_stream_run"
-    call(name, plan.handle, context.queue, *work.operator.scalars, args)
+    while True:
+        try:
+            return call(name, plan.handle, context.queue, *work.operator.scalars, args)
+        except MemoryError:
+            info = _abi.StreamInfo()
+            call("stream_plan_get_info", plan.handle, info)
+            budget = max(info.device_bytes // 2, info.smallest_budget_bytes)
+            if budget >= info.device_bytes:
+                raise
+        plan = context.plan(work, limits, budget)
+
+
+def _first_stream_plan(context: Context, work: Work, limits: Limits) -> Plan:
+    if context.device.shares_host_memory:
+        with suppress(MemoryError):
+            return context.plan(work, limits, SHARED_STREAM_BYTES)
+    return context.plan(work, limits, _CONTEXTS_BUDGET)
 
 
 def _run_whole(context: Context, work: Work, limits: Limits, is_in_place: bool) -> None:

@@ -6,7 +6,7 @@ import ctypes
 import functools
 import mmap
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import torch
 from torch import Tensor
@@ -47,7 +47,7 @@ def run(work: Work, beside: Tensor) -> None:
     """Runs on the device of `beside`. On CUDA it only enqueues, as PyTorch's operators do."""
     claim_drivers()
     if beside.device.type == "cuda":
-        _enqueue_on_cuda(work, beside)
+        _run_on_cuda(work, beside)
         return
     for result in work.results.values():
         if result.span_bytes >= HUGE_PAGES_FROM_BYTES:
@@ -96,9 +96,20 @@ def _cuda_queue(context: Context, stream: int) -> int:
     return new_handle("cuda_queue_wrap", context.handle, stream)
 
 
-def _enqueue_on_cuda(work: Work, beside: Tensor) -> None:
+def _run_on_cuda(work: Work, beside: Tensor) -> None:
+    """The driver needs memory to load a kernel, and PyTorch's cache may hold all of it."""
     if work.is_empty:
         return
+    with suppress(MemoryError):
+        return _enqueue_on_cuda(work, beside)
+    torch.cuda.empty_cache()
+    try:
+        _enqueue_on_cuda(work, beside)
+    except MemoryError as error:
+        raise torch.cuda.OutOfMemoryError(str(error)) from None
+
+
+def _enqueue_on_cuda(work: Work, beside: Tensor) -> None:
     context = _cuda_context(beside.device.index)
     queue = _cuda_queue(context, torch.cuda.current_stream(beside.device).cuda_stream)
 

@@ -20,6 +20,7 @@ from portmem.torch import _devices, _kernels
 
 DRIVER = ctypes.CDLL("libcuda.so.1")
 NON_BLOCKING = 1
+OUT_OF_MEMORY = 2
 
 
 def driver(name, *arguments):
@@ -117,6 +118,16 @@ def test_the_workspace_is_pytorchs_and_shrinks_when_that_runs_out(card):
     card.free_bytes = 0
     assert_close(layer(x), wanted)
     assert len(card.workspaces) == 1
+
+
+@torch.no_grad()
+def test_a_driver_out_of_memory_gets_pytorchs_cache(card, monkeypatch):
+    layer, x = make(1)
+    DRIVER.cuda_test_fail(b"cuLaunchKernel", 0, 1000, OUT_OF_MEMORY)
+    with pytest.raises(torch.cuda.OutOfMemoryError, match="cuLaunchKernel"):
+        layer(x)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: DRIVER.cuda_test_fail(b"", 0, 0, 0))
+    assert_close(layer(x), pytorchs(layer)(x.double()))
 
 
 @torch.no_grad()

@@ -26,6 +26,25 @@ def test_arrays_stream_through_a_budget():
         convolve(*arguments, budget=1)
 
 
+def test_a_stream_shrinks_when_others_take_the_memory(run_python):
+    program = """
+        import ctypes, numpy as np, portmem
+        a, b = np.ones((6000, 200), np.float32), np.ones((200, 2), np.float32)
+        portmem.matmul(a[:1], b)
+        portmem.empty_cache()
+        hold = ctypes.CDLL("libcuda.so.1").cuda_test_hold_memory
+        hold(ctypes.c_uint64((1 << 30) - (4 << 20)))
+        print((portmem.matmul(a, b) == 200).all())
+        portmem.empty_cache()
+        hold(ctypes.c_uint64(1 << 30))
+        try:
+            portmem.matmul(a, b)
+        except MemoryError:
+            print("refused")
+    """
+    assert run_python(program, PORTMEM_EMULATE_MEMORY="1GiB").split() == ["True", "refused"]
+
+
 def test_a_product_streams():
     a, b = (
         np.random.default_rng(0).random(shape, np.float32) for shape in [(2, 40, 300), (40, 50)]

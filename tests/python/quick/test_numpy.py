@@ -119,6 +119,17 @@ def test_an_array_above_the_largest_allocation_is_streamed(run_python):
     assert run_python(program, POCL_MEMORY_LIMIT="1") == "1.0 4.0 25.0\nTrue"
 
 
+def test_a_stream_may_take_all_of_the_callers_budget(run_python):
+    """Sums of halves are never cut, so one row and one column need over 256 MiB."""
+    program = """
+        import numpy as np, portmem
+        a = np.zeros((2, 80_000_000), np.float16)
+        a[:, -1] = 2, 3
+        print(portmem.matmul(a, a[0], budget="900MiB").tolist())
+    """
+    assert run_python(program, POCL_MEMORY_LIMIT="1") == "[4.0, 6.0]"
+
+
 PRODUCTS = [
     ((9, 7), (7, 5)),
     ((7,), (7, 5)),
