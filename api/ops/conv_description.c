@@ -255,6 +255,15 @@ bool pm_conv_layer_lacks_input(const pm_conv_layer *layer) {
     return box[AXIS_D].size == 0 || box[AXIS_H].size == 0 || box[AXIS_W].size == 0;
 }
 
+/* Prepared weights serve all extents, whose strides differ, so there only a named layout counts. */
+static bool has_channels_last_output(const portmem_conv_transpose_desc *desc) {
+    if (desc->output_layout != PORTMEM_LAYOUT_STRIDED)
+        return desc->output_layout == PORTMEM_LAYOUT_CHANNELS_LAST;
+    const int64_t *strides = desc->output_strides_elements;
+    return desc->weight_format != PORTMEM_WEIGHTS_PREPARED && strides[1] == 1 &&
+           strides[1 + desc->spatial_rank] > 1;
+}
+
 /* Only a strided convolution has an `output_size`. */
 static portmem_status read_layer(portmem_conv_transpose_desc given, pm_conv_kind kind,
                                  const int64_t *output_size, pm_conv_layer *layer) {
@@ -270,7 +279,7 @@ static portmem_status read_layer(portmem_conv_transpose_desc given, pm_conv_kind
     *layer = (pm_conv_layer){.kind = kind, .problem.spatial_rank = rank};
     layer->problem.type = given.input_type;
     layer->problem.has_prepared_weights = given.weight_format == PORTMEM_WEIGHTS_PREPARED;
-    layer->problem.has_channels_last_output = given.output_layout == PORTMEM_LAYOUT_CHANNELS_LAST;
+    layer->problem.has_channels_last_output = has_channels_last_output(&given);
     conv_geometry *geometry = &layer->problem.geometry;
     geometry->batch = given.batch;
     geometry->groups = (i32)given.groups;

@@ -118,6 +118,22 @@ Test(records, serve_their_device_driver_and_class_alone) {
     cr_expect_eq(warnings, 0);
 }
 
+Test(records, know_a_layout_by_its_strides) {
+    portmem_context *context = open_card("580");
+    store_reversed(context);
+    const int64_t channels = 64, depth = 17, height = 33, width = 65;
+    const int64_t row = width * channels, plane = height * row, volume = depth * plane;
+    const int64_t first[] = {volume, depth * height * width, height * width, width, 1};
+    const int64_t last[] = {volume, 1, plane, row, channels};
+    portmem_conv_transpose_desc desc = layer_of_width(32);
+    desc.output_layout = PORTMEM_LAYOUT_STRIDED;
+    memcpy(desc.output_strides_elements, first, sizeof first);
+    cr_expect_eq(choice_with(context, desc, PORTMEM_PLAN_OPTIONS()).tuning, PORTMEM_TUNING_RECORD);
+    memcpy(desc.output_strides_elements, last, sizeof last);
+    cr_expect_eq(choice_with(context, desc, PORTMEM_PLAN_OPTIONS()).tuning, PORTMEM_TUNING_NONE);
+    portmem_context_destroy(context);
+}
+
 Test(records, never_lift_the_workspace_limit_or_change_prepared_weights) {
     portmem_context *context = open_card("580");
     portmem_conv_transpose_desc prepared = layer_of_width(32);
