@@ -22,13 +22,14 @@ static exit_status map_stream(const char *path, FILE *stream, input_file *file) 
 }
 
 static exit_status map_pipe(const char *path, FILE *pipe, uint64_t most_bytes, input_file *file) {
-    FILE *copy = tmpfile();
-    exit_status status =
-        copy && copy_stream(pipe, copy, most_bytes)
-            ? map_stream(path, copy, file)
-            : FAIL(EXIT_OTHER, "cannot copy %s to a temporary file: %s", path, strerror(errno));
-    if (copy)
-        fclose(copy);
+    output_file copy;
+    exit_status status = output_file_open_scratch(&copy);
+    if (status == EXIT_OK)
+        status =
+            copy_stream(pipe, copy.stream, most_bytes)
+                ? map_stream(path, copy.stream, file)
+                : FAIL(EXIT_OTHER, "cannot copy %s to %s: %s", path, copy.path, strerror(errno));
+    output_file_close(&copy);
     return status;
 }
 

@@ -132,8 +132,9 @@ exit_status output_file_open(const char *path, output_file *file) {
         return cannot_write(file, errno);
     if (S_ISREG(existing.st_mode))
         return open_beside(file, existing.st_mode & 0777);
-    file->stream = tmpfile();
-    return file->stream ? EXIT_OK : cannot_write(file, errno);
+    TRY(output_file_open_scratch(file));
+    file->path = path;
+    return EXIT_OK;
 }
 
 exit_status output_file_open_scratch(output_file *file) {

@@ -40,6 +40,8 @@ static portmem_status check_apart(const pm_stream_problem *problem, const pm_str
 }
 
 static portmem_status check_arrays(const pm_stream_problem *problem, const pm_stream_call *call) {
+    if (problem->nest.is_empty)
+        return PORTMEM_OK;
     for (int i = 0; i < PM_NEST_ARRAYS; i++)
         if (!call->arrays[i] && i != OPTIONAL_INPUT && pm_view_span_bytes(&problem->views[i]) > 0)
             return PM_INVALID("%s is NULL", problem->names[i]);

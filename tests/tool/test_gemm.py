@@ -71,6 +71,12 @@ def test_a_tiny_product_takes_no_workspace(tool):
     assert 0 < result["relative_error"] < 1e-6
 
 
+def test_bench_takes_a_batch(tool):
+    result = tool.json("bench", "gemm", "--m=1", "--n=10", "--k=1000", "--batch=3")
+    assert result["tensor_bytes"] == 3 * 4 * (1000 + 10 * 1000 + 10)
+    assert 0 < result["relative_error"] < 1e-6
+
+
 def test_a_sweep_runs_from_no_workspace_to_the_plans(tool):
     result = tool.json(
         "bench", "gemm", "--m=1", "--n=8", "--k=400000", "--sweep", "--tile=vector-split"

@@ -113,6 +113,13 @@ def test_pipes(tool):
     assert len(done.stdout) == len(npy_bytes(expected().astype(np.float32)))
 
 
+@pytest.mark.parametrize("option", ["--input", "--output"])
+def test_pipes_pass_through_tmpdir(tool, option):
+    pipe = {"--input": "/dev/stdin", "--output": "/dev/stdout"}[option]
+    done = tool(*RUN, option, pipe, input=npy_bytes(X), env={"TMPDIR": "absent"})
+    assert done.returncode != 0 and b"a temporary file in absent (see TMPDIR)" in done.stderr
+
+
 def npz_bytes():
     stream = io.BytesIO()
     np.savez(stream, x=X)

@@ -59,6 +59,13 @@ def test_a_product_streams_with_all_its_operands(tool):
     np.testing.assert_allclose(np.load("d.npy"), np.maximum(wanted, 0), atol=2e-5)
 
 
+def test_an_empty_product_needs_none_of_its_operands(tool):
+    np.save("a.npy", np.ones((0, 600), np.float32))
+    np.save("b.npy", np.ones((600, 600), np.float32))
+    tool.json("run", "gemm", "--a=a.npy", "--b=b.npy", "--output=d.npy", "--budget=256KiB")
+    assert np.load("d.npy").shape == (0, 600)
+
+
 def test_the_smallest_budget_is_named_and_works(tool):
     Path("y.npy").write_text("old")
     message = tool.refusal(*RUN, "--budget=100", status=3)
