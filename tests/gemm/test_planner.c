@@ -20,7 +20,7 @@ Test(gemm_description, what_is_wrong_is_named) {
     expect_refusal(CHECK(.a_batch_stride_elements = 24), INVALID, "batching is not");
     expect_refusal(CHECK(.a_leading_elements = INT64_MAX), INVALID, "size of a overflows");
     expect_refusal(check(PRODUCT(1LL << 40, 1LL << 40, 0).desc), INVALID, "overflows");
-    expect_refusal(CHECK(.a_type = PORTMEM_DTYPE_F64), PORTMEM_ERROR_UNSUPPORTED, "all f64");
+    expect_refusal(CHECK(.a_type = PORTMEM_DTYPE_F64), PORTMEM_ERROR_UNSUPPORTED, "one type");
 }
 
 /* CLBlast#578 */
