@@ -36,9 +36,9 @@ typedef struct pm_cpu_block {
     int32_t channels;
     int32_t fold_taps;
     int32_t fold_phases;
-    /* Under Winograd's method: the real width, and the products of one span. Otherwise zeros. */
-    conv_axis winograd_width;
+    /* Under Winograd's method: the products of one span, and the real width. Otherwise zeros. */
     int32_t winograd_products;
+    conv_axis winograd_width;
 } pm_cpu_block;
 
 /* The vector width to use on a device of this native one: 4, 8 or 16. */
