@@ -81,20 +81,25 @@ INLINE float read_element_if(const element *address, bool is_present) {
 }
 
 /* Adds a multiple of a matrix that may be the output. Between the stores, each of these loads would
- * wait for the one before. The fence keeps the compiler from holding them all in registers. */
+ * wait for the one before. All at once they would spill, and the assembler moves them past any
+ * fence. So each batch depends on the sums of the one before, by a flag that no row has. */
 template <class Offset>
 INLINE void add_scaled(thread_sums &sums, const place_tables &tables, float factor,
                        const element *matrix, i64 row_stride, Offset column_offset) {
+    constexpr int BATCH_COLUMNS = 4;
+    u32 sum_bits = 0, idle_flag = 0;
     UNROLL_ON_DEVICE
     for (int column = 0; column < 2 * COLUMN_FRAGMENTS; column++) {
+        if (column % BATCH_COLUMNS == 0)
+            idle_flag = sum_bits & FIRST_OWN_FLAG;
         const element *at = matrix + own_row(0) * row_stride + column_offset(own_column(column));
-        u32 flags = tables.columns[0][own_column(column)].flags;
+        u32 flags = tables.columns[0][own_column(column)].flags | idle_flag;
         UNROLL_ON_DEVICE
-        for (int row = 0; row < 2 * ROW_FRAGMENTS; row++, at = pinned(at + 8 * row_stride))
-            own_sum(sums, 0, row, column) +=
-                factor * read_element_if(at, !(tables.rows[own_row(row)].flags & flags));
-        if (column % 2 == 1)
-            __syncwarp();
+        for (int row = 0; row < 2 * ROW_FRAGMENTS; row++, at = pinned(at + 8 * row_stride)) {
+            float &sum = own_sum(sums, 0, row, column);
+            sum += factor * read_element_if(at, !(tables.rows[own_row(row)].flags & flags));
+            sum_bits |= BITS_OF_FLOAT(sum);
+        }
     }
 }
 

@@ -9,19 +9,19 @@
 static const char *const cards[CARDS] = {"a100", "rtx3090", "h100", "rtx5090"};
 static const portmem_dtype types[] = {PORTMEM_DTYPE_BF16, PORTMEM_DTYPE_F32};
 
-/* There are some hundred kernels for each card. Below the large scale, each card checks another
- * sample of them. */
+/* There are some hundred kernels for each card. Those of sm_120 take six times as long to compile,
+ * so below the large scale they are sampled. */
 typedef struct survey {
     portmem_device_info device;
     variant_set met, compiled;
-    size_t card;
 } survey;
 
 static void meet(survey *s, const pm_candidates *candidates, const char *name) {
     const pm_schedule *best = candidates->schedules;
-    size_t period = (size_t)by_scale(20, 20, 1);
+    size_t period =
+        (size_t)(s->device.capability_major < 12 ? by_scale(20, 1, 1) : by_scale(20, 10, 1));
     if (variant_set_add(&s->met, &best->steps[best->main_step].variant) &&
-        (s->met.count - 1) % period == s->card * period / CARDS)
+        s->met.count % period == 0)
         check_spills(best, name, &s->device, &s->compiled);
 }
 
@@ -42,7 +42,6 @@ static void meet_products(survey *s, portmem_dtype type) {
 
 static void check_registers(size_t card) {
     static survey s;
-    s.card = card;
     s.device = builtin_device(cards[card]);
     pm_request request = tensor_request(&s.device, DEFAULT_WORKSPACE_BYTES);
     named_layer layers[MAX_LAYERS];
