@@ -23,7 +23,7 @@ ruff format --quiet --diff .
 say mypy
 sources '*.py' ':!tests' | xargs mypy --no-error-summary
 say clang-tidy
-if (($#)); then printf '%s\n' "$@"; else sources '*.c' '*.cpp'; fi | while read -r file; do
+if (($#)); then printf '%s\n' "$@"; else sources '*.c'; fi | while read -r file; do
     if grep -qF "/$file\"" "$BUILD_DIR/compile_commands.json"; then
         echo "$file"
     else
@@ -31,3 +31,8 @@ if (($#)); then printf '%s\n' "$@"; else sources '*.c' '*.cpp'; fi | while read 
     fi
 done | xargs -r -n 4 -P "$(nproc)" clang-tidy -p "$BUILD_DIR" --quiet \
     --extra-arg=-fno-caret-diagnostics
+cute_flags=$BUILD_DIR/tests/tensor/cute_flags.txt
+if (($# == 0)) && [[ -f $cute_flags ]]; then
+    xargs -a "$cute_flags" -d '\n' clang-tidy --quiet tests/tensor/cute_layouts.cpp -- \
+        -fno-caret-diagnostics
+fi

@@ -47,17 +47,16 @@ cutlass = run_command(
   check: false,
 ).stdout().strip()
 if cutlass != ''
+  cute_flags = ['-std=c++17']
+  foreach folder : [cutlass / 'source/include', cuda_home / 'include', cuda_home / 'include/cccl']
+    cute_flags += '-isystem' + folder
+  endforeach
+  # For the linter, since a custom target is not in compile_commands.json.
+  configure_file(output: 'cute_flags.txt', command: ['printf', '%s\n', cute_flags], capture: true)
   cute_printer = custom_target(
     input: 'cute_layouts.cpp',
     output: 'cute_layouts',
-    command: [
-      host_compiler,
-      '-std=c++17',
-      '-w',
-      ['-I' + cutlass / 'source/include', '-I' + cuda_home / 'include'],
-      '-I' + cuda_home / 'include/cccl',
-      ['@INPUT@', '-o', '@OUTPUT@'],
-    ],
+    command: [host_compiler, cute_flags, '-Wall', '-Werror', '@INPUT@', '-o', '@OUTPUT@'],
   )
   tensor_programs += {
     'tensor lanes': executable(
