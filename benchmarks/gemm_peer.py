@@ -11,8 +11,8 @@ from typing import Any
 
 Product = dict[str, Any]
 
-MOST_RUNS = 20
-SECONDS = 1.0
+MOST_RUNS = 200
+SECONDS = 2.0
 
 CL_DEVICE_TYPE_CPU, CL_MEM_COPY_HOST_PTR = 2, 32
 COLUMN_MAJOR, PLAIN, TRANSPOSED = 102, 111, 112

@@ -7,7 +7,7 @@ import time
 import torch
 from harness import TORCH_TYPES
 
-MOST_RUNS = 20
+MOST_RUNS = 200
 SECONDS = 2.0
 
 

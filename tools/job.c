@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define DEFAULT_BENCH_SECONDS 2.0
-#define DEFAULT_MOST_RUNS 20
+#define DEFAULT_MOST_RUNS 200
 
 static void print_log(void *user_data, portmem_log_level level, const char *message) {
     if (level <= PORTMEM_LOG_INFO)

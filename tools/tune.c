@@ -10,9 +10,11 @@
 
 #define SECONDS_PER_CANDIDATE 1.0
 #define LEAST_ROUNDS 2
-#define MOST_ROUNDS 20
-/* After the first rounds, one that is this much slower than the best is timed no more. */
+#define MOST_ROUNDS 200
+/* One that is this much slower than the best is timed no more, once its runs have outlasted a slow
+ * spell of the machine. */
 #define HOPELESS_RATIO 1.5
+#define SLOW_SPELL_SECONDS 0.1
 #define TIMED_PLANS 5
 #define POISON_BYTES ((uint64_t)1 << 20)
 
@@ -21,6 +23,7 @@ typedef struct contender {
     uint32_t planner_rank;
     portmem_plan *plan;
     double error;
+    int64_t runs;
     double seconds;         /* of its best run; infinite if it has a fault */
     char fault[CELL_BYTES]; /* why it cannot win; else empty */
     bool is_wrong;          /* a fault of portmem's own */
@@ -93,19 +96,24 @@ static double best_seconds(const contest *c) {
     return best;
 }
 
+static bool is_hopeless(const contest *c, const contender *one) {
+    return one->runs >= LEAST_ROUNDS && (double)one->runs * one->seconds > SLOW_SPELL_SECONDS &&
+           one->seconds > HOPELESS_RATIO * best_seconds(c);
+}
+
 /* Candidates take turns, so that a change in the machine's load meets them all. */
 static exit_status race(const contest *c, int64_t repeat, progress *line) {
     int64_t rounds = repeat ? repeat : LEAST_ROUNDS;
     for (int64_t round = 0; round < rounds; round++) {
-        double hopeless = round < LEAST_ROUNDS ? INFINITY : HOPELESS_RATIO * best_seconds(c);
         for (uint32_t i = 0; i < c->count; i++) {
             contender *one = &c->contenders[i];
-            if (*one->fault || (!repeat && one->seconds > hopeless))
+            if (*one->fault || (!repeat && is_hopeless(c, one)))
                 continue;
             progress_show(line, ((double)round + (double)i / c->count) / (double)rounds);
             job j = job_of(c, one);
             TRY(job_time(&j));
             one->seconds = j.seconds;
+            one->runs++;
         }
         if (!repeat)
             rounds = (int64_t)fmax(LEAST_ROUNDS,

@@ -29,7 +29,7 @@ def run(host: Host) -> None:
     # Apart from the other parts' cache, so that they measure what a new user gets.
     cache = host.results / "tuning-cache"
     problems = list_problems(host.is_small)
-    options = ["--json", *(["--repeat=1"] if host.is_small else [])]
+    options = ["--json", "--repeat=1" if host.is_small else "--repeat=5"]
     row = Row(NAME, PASSED, "")
     figures, faults = {}, []
     for name, arguments in problems.items():
