@@ -82,6 +82,7 @@ need_conda_packages() {
 }
 
 # Sets TORCH_PYTHON to a Python with PyTorch and NumPy. conda-forge's CPU build is much the smaller.
+# It is pinned, since CI allows no skipped test, and later versions drop TorchScript.
 need_torch() {
     local prefix=$DEV_DIR/torch
     TORCH_PYTHON=$prefix/bin/python
@@ -89,7 +90,7 @@ need_torch() {
     say "installing PyTorch, into $prefix"
     rm -rf "$prefix"
     if command -v micromamba >/dev/null; then
-        micromamba create --quiet -y -p "$prefix" -c conda-forge pytorch-cpu numpy >&2
+        micromamba create --quiet -y -p "$prefix" -c conda-forge pytorch-cpu=2.10 numpy >&2
     else
         need_packages python3 python3-venv
         python3 -m venv "$prefix" >&2

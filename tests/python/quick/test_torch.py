@@ -137,7 +137,7 @@ def test_convert_keeps_parameters_hooks_and_sharing():
     assert portmem.torch.convert(portmem.torch.convert(model)) is model
     assert [type(model[key]).__module__ for key in "acd"] == ["portmem.torch"] * 3
     assert model["b"][1] is model["a"] and not model["a"].training
-    assert all(now is before for now, before in zip(model.parameters(), parameters))
+    assert all(kept is given for kept, given in zip(model.parameters(), parameters))
     model.load_state_dict(state)
     assert "portmem" in type(model["a"](make(1)[1]).grad_fn).__name__
     assert calls == [1]
@@ -162,14 +162,20 @@ def test_convert_warns_of_a_subclass():
         assert type(portmem.torch.convert(nn.Sequential(Causal(1, 1, 1)))[0]) is Causal
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_layer_can_be_saved_scripted_and_traced():
+def test_a_layer_can_be_scripted():
+    layer, x = make(1)
+    assert torch.equal(torch.jit.script(layer)(x), layer(x))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_layer_can_be_saved_and_traced():
     layer, x = make(1)
     file = io.BytesIO()
     torch.save(layer, file)
     file.seek(0)
     assert torch.equal(torch.load(file, weights_only=False)(x), layer(x))
-    assert torch.equal(torch.jit.script(layer)(x), layer(x))
     assert torch.equal(torch.fx.symbolic_trace(nn.Sequential(layer))(x), layer(x))
 
 
