@@ -82,19 +82,19 @@ need_conda_packages() {
 }
 
 # Sets TORCH_PYTHON to a Python with PyTorch and NumPy. conda-forge's CPU build is much the smaller.
-# It is pinned, since CI allows no skipped test, and later versions drop TorchScript.
+# It is pinned: 2.16 has no TorchScript, without which the pinned MONAI cannot be imported.
 need_torch() {
-    local prefix=$DEV_DIR/torch
+    local prefix=$DEV_DIR/torch version=2.10
     TORCH_PYTHON=$prefix/bin/python
     [[ ! -f $prefix/installed ]] || return 0
     say "installing PyTorch, into $prefix"
     rm -rf "$prefix"
     if command -v micromamba >/dev/null; then
-        micromamba create --quiet -y -p "$prefix" -c conda-forge pytorch-cpu=2.10 numpy >&2
+        micromamba create --quiet -y -p "$prefix" -c conda-forge "pytorch-cpu=$version" numpy >&2
     else
         need_packages python3 python3-venv
         python3 -m venv "$prefix" >&2
-        "$TORCH_PYTHON" -m pip install --quiet torch numpy >&2
+        "$TORCH_PYTHON" -m pip install --quiet "torch==$version.*" numpy >&2
     fi
     touch "$prefix/installed"
 }
