@@ -27,6 +27,7 @@ typedef struct pm_cpu_block {
     portmem_dtype type;
     bool along_channels;
     bool is_folded;
+    bool spans_phases; /* as in conv_transpose_parameters.h */
     int32_t slots;
     int32_t channels;
     int32_t fold_taps;

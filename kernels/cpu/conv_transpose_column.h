@@ -5,6 +5,13 @@
 #include "kernels/cpu/conv_transpose_pack.h"
 #include "kernels/cpu/conv_transpose_tile.h"
 
+/* With SPANS_PHASES, what the microkernel calls a panel's channels are phases of the width. These
+ * are the strides between them. */
+#define PANEL_OUTPUT_STRIDE(g)                                                                     \
+    (SPANS_PHASES ? (g)->axes[AXIS_W].output_stride : (g)->output_channel_stride)
+#define PANEL_WEIGHT_STRIDE(g) (SPANS_PHASES ? (g)->axes[AXIS_W].weight_stride : (g)->filter_stride)
+#define PANEL_OUT_CHANNELS (SPANS_PHASES ? 1 : PANEL_CHANNELS)
+
 typedef struct phase_column {
     i32 phase[AXES];
     i32 panel;
@@ -21,6 +28,17 @@ typedef struct tap_run {
     i32 shift_step;
 } tap_run;
 
+/* Sets the first phase and the size of the width's panel of this number. */
+INLINE void locate_in_spans(const i32 *ends, i32 number, phase_column *column) {
+    NO_UNROLL
+    for (i32 first = 0; number >= 0; first = *ends++) {
+        i32 panels = (*ends - first + PANEL_CHANNELS - 1) / PANEL_CHANNELS;
+        column->phase[AXIS_W] = first + min(number, panels) * PANEL_CHANNELS;
+        column->channels = min(PANEL_CHANNELS, *ends - column->phase[AXIS_W]);
+        number -= panels;
+    }
+}
+
 INLINE void locate_column(const cpu_conv_transpose_parameters *p, i32 group, i64 number,
                           phase_column *column) {
     UNROLL
@@ -30,9 +48,11 @@ INLINE void locate_column(const cpu_conv_transpose_parameters *p, i32 group, i64
         column->phase[a] = phase < stride ? phase : phase - stride;
     }
     column->panel = (i32)number;
-    i32 first = column->panel * PANEL_CHANNELS;
+    i32 first = column->panel * PANEL_OUT_CHANNELS;
     column->channels = min(PANEL_CHANNELS, p->geometry.out_channels - first);
     column->first_channel = group * p->geometry.out_channels + first;
+    if (SPANS_PHASES)
+        locate_in_spans(p->span_ends, column->phase[AXIS_W], column);
 }
 
 INLINE tap_run find_taps(const cpu_conv_transpose_parameters *p, const k_block_range *k_block,
@@ -107,11 +127,14 @@ INLINE void pack_column(const conv_geometry *g, const k_block_range *k_block, i3
                         SHARED real *panel) {
     NO_UNROLL
     for (i32 c = 0; c < k_block->channels; c++) {
-        prefetch_filters(g, filters + (tap_count > 0 ? taps->weight_offset : 0));
         NO_UNROLL
-        for (i32 t = 0; t < tap_count; t++)
-            pack_row(panel + taps[t].panel_offset + c * PANEL_ROW_FLOATS,
-                     filters + taps[t].weight_offset, g->filter_stride, channels);
+        for (i32 t = 0; t < tap_count; t++) {
+            GLOBAL const element *first = filters + taps[t].weight_offset;
+            if (t == 0 || SPANS_PHASES)
+                prefetch_filters(g, first, PANEL_WEIGHT_STRIDE(g));
+            pack_row(panel + taps[t].panel_offset + c * PANEL_ROW_FLOATS, first,
+                     PANEL_WEIGHT_STRIDE(g), channels);
+        }
         filters += g->out_channels * g->filter_stride;
     }
 }

@@ -35,11 +35,11 @@ INLINE GLOBAL const element *plain_filter(const conv_geometry *g, GLOBAL const e
 }
 
 /* Input channels lie too far apart for the hardware to see the next one coming. */
-INLINE void prefetch_filters(const conv_geometry *g, GLOBAL const element *filters) {
+INLINE void prefetch_filters(const conv_geometry *g, GLOBAL const element *filters, i64 stride) {
     GLOBAL const element *later = filters + PACK_PREFETCH_ROWS * g->out_channels * g->filter_stride;
-    i64 step = max(g->filter_stride, (i64)CPU_CACHE_LINE_FLOATS);
+    i64 step = max(stride, (i64)CPU_CACHE_LINE_FLOATS);
     NO_UNROLL
-    for (i64 i = 0; i < PANEL_CHANNELS * g->filter_stride; i += step)
+    for (i64 i = 0; i < PANEL_CHANNELS * stride; i += step)
         PREFETCH(later + i);
 }
 
@@ -81,6 +81,13 @@ INLINE void pack_row(PANEL real *row, GLOBAL const element *filters, i64 filter_
         NO_UNROLL
         for (i32 c = 0; c < PANEL_CHANNELS; c += LANES)
             pack_pairs(row + c, filters + c * filter_stride, filter_stride);
+        return;
+    }
+#elif ALONG_CHANNELS && FOLD_TAPS == 1
+    if (channels >= PANEL_CHANNELS && filter_stride == 1) {
+        UNROLL
+        for (int c = 0; c < PANEL_CHANNELS; c += LANES)
+            VEC_AT(PANEL, row + c) = load_vec(filters + c);
         return;
     }
 #endif

@@ -22,6 +22,11 @@ typedef struct cpu_transposed_axis {
     i32 inverse;
 } cpu_transposed_axis;
 
+/* With SPANS_PHASES, a panel holds neighbouring phases of the width, of one output channel. They
+ * must have as many taps, read the same inputs and end at the same position. Three cuts part them
+ * into such spans, and the width's `phases` counts the panels of all spans. */
+#define CPU_PHASE_SPANS 4
+
 typedef struct cpu_conv_transpose_parameters {
     conv_geometry geometry;
     cpu_transposed_axis axes[AXES];
@@ -34,6 +39,7 @@ typedef struct cpu_conv_transpose_parameters {
     i32 panels; /* in a group */
     i32 k_block_channels;
     i32 taps_per_acc;
+    i32 span_ends[CPU_PHASE_SPANS];
     /* Where each part of local memory starts, in bytes from its first cache line. */
     i32 slots_at;
     i32 taps_at;

@@ -22,7 +22,7 @@ INLINE void aim_destination(const conv_geometry *g, const phase_column *column,
     to->residual = operands->residual + (HAS_RESIDUAL ? offset : 0);
     NO_UNROLL
     for (i32 c = 0; c < PANEL_CHANNELS; c++) {
-        i32 channel = column->first_channel + c;
+        i32 channel = column->first_channel + (SPANS_PHASES ? 0 : c);
         bool exists = c < column->channels;
         to->bias[c] = operands->bias && exists ? widen(operands->bias[channel]) : 0;
         to->slopes[IS_PRELU ? c : 0] = find_slope(&g->epilogue, operands->slopes + channel, exists);
@@ -55,7 +55,7 @@ INLINE vec finish_channels(vec sum, const destination_column *to, i32 c) {
 INLINE void add_residual(const conv_geometry *g, const position_tile *tile,
                          const phase_column *column, const destination_column *to, cpu_slot slot,
                          SHARED vec *acc) {
-    i64 stride = g->output_channel_stride;
+    i64 stride = PANEL_OUTPUT_STRIDE(g);
     NO_UNROLL
     for (i32 f = 0, phases = count_outputs(g, tile, column, &slot, 1); f < phases; f++) {
         GLOBAL const element *from =
@@ -71,7 +71,7 @@ INLINE void store_block(const conv_geometry *g, const position_tile *tile,
                         const phase_column *column, const destination_column *to,
                         SHARED const cpu_slot *slots, SHARED vec *acc) {
     i64 width_stride = g->axes[AXIS_W].output_stride;
-    i32 vector_channels = g->output_channel_stride == 1 ? column->channels / LANES * LANES : 0;
+    i32 vector_channels = PANEL_OUTPUT_STRIDE(g) == 1 ? column->channels / LANES * LANES : 0;
     i32 phases[BLOCK_SLOTS];
     NO_UNROLL
     for (i32 s = 0; s < BLOCK_SLOTS; s++) {
@@ -94,7 +94,7 @@ INLINE void store_block(const conv_geometry *g, const position_tile *tile,
     /* Channel by channel, so that neighbouring positions fill a cache line before it leaves. */
     NO_UNROLL
     for (i32 c = vector_channels; c < column->channels; c++) {
-        GLOBAL element *channel = to->output + c * g->output_channel_stride;
+        GLOBAL element *channel = to->output + c * PANEL_OUTPUT_STRIDE(g);
         SHARED const real *lane = (SHARED real *)&acc[ACC_INDEX(0, c / LANES, 0)] + c % LANES;
         UNROLL
         for (int s = 0; s < BLOCK_SLOTS; s++) {
@@ -154,7 +154,7 @@ INLINE void store_pieces(const conv_geometry *g, const position_tile *tile,
                 for (i32 i = 0; i < count; i++)
                     output[i * step] = narrow(piece[i]);
             }
-            output += g->output_channel_stride;
+            output += PANEL_OUTPUT_STRIDE(g);
             piece += SLOT_OUTPUTS;
         }
     }
@@ -173,7 +173,7 @@ INLINE void add_residual(const conv_geometry *g, const position_tile *tile,
         i32 count = count_outputs(g, tile, column, &slot, run);
         GLOBAL const element *from = to->residual + output_offset_of(g, tile, &slot);
         NO_UNROLL
-        for (i32 c = 0; c < column->channels; c++, from += g->output_channel_stride) {
+        for (i32 c = 0; c < column->channels; c++, from += PANEL_OUTPUT_STRIDE(g)) {
             SHARED real *phases = (SHARED real *)&acc[ACC_INDEX(0, c, 0)];
             if (FOLD_PHASES == 1 && count == LANES) {
                 VEC_AT(SHARED, phases) += load_lanes(from, step, LANES);
@@ -211,13 +211,13 @@ INLINE void store_block(const conv_geometry *g, const position_tile *tile,
     bool has_all_phases = g->axes[AXIS_W].stride == FOLD_PHASES;
     bool is_contiguous = has_all_phases && g->axes[AXIS_W].output_stride == 1;
     bool can_turn = CPU_TURNS_CHANNELS(BLOCK_CHANNELS) && has_all_phases &&
-                    g->output_channel_stride == 1 && column->channels == BLOCK_CHANNELS;
+                    PANEL_OUTPUT_STRIDE(g) == 1 && column->channels == BLOCK_CHANNELS;
     NO_UNROLL
     for (i32 s = 0; s < BLOCK_SLOTS; s++) {
         if (is_contiguous && slots[s].is_whole) {
             GLOBAL element *output = to->output + slots[s].output_offset;
             NO_UNROLL
-            for (i32 c = 0; c < column->channels; c++, output += g->output_channel_stride) {
+            for (i32 c = 0; c < column->channels; c++, output += PANEL_OUTPUT_STRIDE(g)) {
                 vec row[FOLD_PHASES];
                 finish_row(&acc[ACC_INDEX(s, c, 0)], to, c, row);
                 UNROLL
@@ -243,7 +243,7 @@ INLINE void store_block(const conv_geometry *g, const position_tile *tile,
 /* Asks for the cache lines that a block will write, so that they arrive while it computes. */
 INLINE void prefetch_outputs(const conv_geometry *g, const phase_column *column,
                              const destination_column *to, SHARED const cpu_slot *slots) {
-    i64 channel_step = g->output_channel_stride * SLOT_CHANNELS;
+    i64 channel_step = PANEL_OUTPUT_STRIDE(g) * SLOT_CHANNELS;
     i64 phase_step = g->axes[AXIS_W].output_stride * SLOT_POSITIONS;
     if (!ALONG_CHANNELS && channel_step == 1)
         channel_step = phase_step / BLOCK_CHANNELS;

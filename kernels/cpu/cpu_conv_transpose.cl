@@ -4,7 +4,7 @@
 #pragma constants STORAGE STORES_ACC ACTIVATION HAS_RESIDUAL
 #pragma constants LANES ALONG_CHANNELS BLOCK_SLOTS BLOCK_CHANNELS /* microkernel.h */
 #pragma constants IS_FOLDED FOLD_TAPS FOLD_PHASES FOLD_DILATION FOLD_PADDING
-#pragma constants PACKS_LOCALLY POSITION_FLOATS
+#pragma constants PACKS_LOCALLY POSITION_FLOATS SPANS_PHASES
 
 #include "kernels/cpu/conv_transpose_scratch.h"
 #include "kernels/cpu/conv_transpose_stage.h"
@@ -58,7 +58,7 @@ INLINE PANEL const real *find_panel(const cpu_conv_transpose_parameters *p,
 #if PACKS_LOCALLY
     const conv_geometry *g = &p->geometry;
     GLOBAL const element *filters =
-        plain_filter(g, weights, group, k_block->first_channel, column->panel * PANEL_CHANNELS);
+        plain_filter(g, weights, group, k_block->first_channel, column->panel * PANEL_OUT_CHANNELS);
     pack_column(g, k_block, column->channels, filters, scratch->taps, tap_count, scratch->panel);
     return scratch->panel;
 #else

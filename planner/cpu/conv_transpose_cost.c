@@ -50,8 +50,11 @@ static double store_cost(const pm_cpu_tiling *tiling) {
     const conv_geometry *g = &tiling->parameters.geometry;
     const conv_axis *width = &g->axes[AXIS_W];
     double vectors = pm_cpu_block_vectors(block);
+    bool has_vectors = block->spans_phases
+                           ? width->output_stride == 1
+                           : g->output_channel_stride == 1 && g->out_channels >= block->lanes;
     bool is_contiguous = block->along_channels
-                             ? g->output_channel_stride == 1 && g->out_channels >= block->lanes
+                             ? has_vectors
                              : width->output_stride == 1 && width->stride == block->fold_phases;
     bool is_turned = !block->along_channels && g->output_channel_stride == 1 &&
                      width->stride == block->fold_phases && CPU_TURNS_CHANNELS(block->channels) &&
@@ -130,13 +133,17 @@ void pm_cpu_weigh_tiling(pm_cpu_tiling *tiling, const double live_taps[AXES], ui
     double columns = (double)p->columns, tasks = (double)tiling->tasks;
     double ranges = (double)p->column_ranges, tiles = tasks / ranges;
     double channel_k_blocks = (double)pm_ceil_div(p->geometry.in_channels, p->k_block_channels);
-    double size[AXES], all_taps = 1;
+    /* A panel of phases takes a tap of each at once. */
+    double tap_share = block->spans_phases
+                           ? (double)p->axes[AXIS_W].phases / p->span_ends[CPU_PHASE_SPANS - 1]
+                           : 1;
+    double size[AXES], all_taps = tap_share;
     for (int a = 0; a < AXES; a++) {
         size[a] = (double)p->axes[a].positions / p->axes[a].tiles;
         all_taps *= p->axes[a].taps;
     }
     double blocks = count_blocks(tiling);
-    double block_taps = blocks * p->panels * count_taps(tiling, live_taps);
+    double block_taps = blocks * p->panels * count_taps(tiling, live_taps) * tap_share;
     double row_floats = block->fold_taps * pm_cpu_panel_channels(block);
     double weights = all_taps * in_channels * p->panels * row_floats;
     double weight_cost = FAR_FLOAT_COST;

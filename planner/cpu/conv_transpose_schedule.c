@@ -65,6 +65,7 @@ static void write_main_step(pm_step *step, const pm_cpu_tiling *tiling, uint32_t
     start_step(step, &pm_cpu_conv_transpose, &tiling->parameters, tiling->tasks);
     define_block(step, &tiling->block, &tiling->parameters.geometry.axes[AXIS_W],
                  tiling->packs_locally);
+    pm_step_define(step, "SPANS_PHASES", tiling->block.spans_phases);
     step->shared_bytes = (uint32_t)tiling->local_bytes;
     double reports = fmax(1, tiling->cost / REPORT_COST);
     step->blocks_per_report =
@@ -105,7 +106,9 @@ void pm_cpu_add_tiling(const pm_cpu_tiling *tiling, bool is_prepared,
         .cost = tiling->cost,
     };
     snprintf(schedule.tile, sizeof schedule.tile, "%s-%dx%dx%d%s",
-             block->along_channels ? "channels" : "positions",
+             !block->along_channels ? "positions"
+             : block->spans_phases  ? "phases"
+                                    : "channels",
              block->slots * pm_cpu_slot_positions(block), pm_cpu_panel_channels(block),
              block->fold_phases, tiling->packs_locally ? "" : "-packed");
     uint32_t weight_slot = PM_SLOT_CONV_WEIGHT;
@@ -120,7 +123,8 @@ void pm_cpu_add_tiling(const pm_cpu_tiling *tiling, bool is_prepared,
 
         schedule.cost += LAUNCH_COST + (double)bytes / sizeof(float) * PACK_COST / fmax(1, cores);
     }
-    if (pm_cpu_skips_gaps(geometry) && !add_gap_step(&schedule, tiling, weight_slot, device))
+    if (!block->spans_phases && pm_cpu_skips_gaps(geometry) &&
+        !add_gap_step(&schedule, tiling, weight_slot, device))
         return;
     schedule.main_step = schedule.step_count++;
     write_main_step(&schedule.steps[schedule.main_step], tiling, weight_slot, cores);

@@ -26,6 +26,11 @@ static int64_t even_part(int64_t total, int64_t most) {
     return pm_ceil_div(total, pm_ceil_div(total, most));
 }
 
+bool pm_cpu_can_fold(const conv_axis *width) {
+    return width->taps <= PM_CPU_MAX_FOLD_TAPS && width->stride <= PM_CPU_MAX_FOLD_PHASES &&
+           (int64_t)(width->taps - 1) * width->dilation / width->stride <= PM_CPU_MAX_FOLD_HALO;
+}
+
 bool pm_cpu_skips_gaps(const conv_geometry *geometry) {
     const conv_axis *width = &geometry->axes[AXIS_W];
     return width->stride > PM_CPU_MAX_FOLD_PHASES && pm_axis_is_dense(width) &&
@@ -33,9 +38,35 @@ bool pm_cpu_skips_gaps(const conv_geometry *geometry) {
            geometry->epilogue.beta.bits == 0;
 }
 
+/* Gives the count of the spans' panels. */
+static int64_t cut_spans(i32 ends[CPU_PHASE_SPANS], const conv_axis *width, int64_t panel) {
+    /* The phases at which the inputs move on by one, the taps run out, and the outputs do. */
+    int64_t cuts[] = {-(int64_t)width->padding, (int64_t)width->taps - width->padding,
+                      width->output};
+    int64_t first = 0, panels = 0;
+    for (int span = 0; span < CPU_PHASE_SPANS; span++) {
+        int64_t end = pm_min(width->stride, width->output);
+        for (size_t i = 0; i < PM_COUNT(cuts); i++) {
+            int64_t phase = cuts[i] - pm_floor_div(cuts[i], width->stride) * width->stride;
+            end = phase > first ? pm_min(end, phase) : end;
+        }
+        panels += pm_ceil_div(end - first, panel);
+        first = ends[span] = (i32)end;
+    }
+    return panels;
+}
+
+bool pm_cpu_should_span_phases(const conv_geometry *geometry) {
+    const conv_axis *width = &geometry->axes[AXIS_W];
+    return !pm_cpu_can_fold(width) && width->dilation == 1 &&
+           geometry->out_channels < pm_min(width->stride, PM_CPU_MAX_FOLD_PHASES) &&
+           width->stride / LEAST_PHASES_PER_TAP < width->taps;
+}
+
 static void describe_axes(pm_cpu_tiling *tiling) {
     cpu_conv_transpose_parameters *p = &tiling->parameters;
-    p->panels = (i32)pm_ceil_div(p->geometry.out_channels, pm_cpu_panel_channels(&tiling->block));
+    int64_t panel = pm_cpu_panel_channels(&tiling->block);
+    p->panels = (i32)pm_ceil_div(p->geometry.out_channels, tiling->block.spans_phases ? 1 : panel);
     p->columns = p->panels;
     for (int a = 0; a < AXES; a++) {
         const conv_axis *shape = &p->geometry.axes[a];
@@ -48,7 +79,9 @@ static void describe_axes(pm_cpu_tiling *tiling) {
             .common = (i32)common,
             .inverse = (i32)pm_modular_inverse(shape->dilation / common, shape->stride / common),
         };
-        if (a == AXIS_W && pm_cpu_skips_gaps(&p->geometry)) {
+        if (a == AXIS_W && tiling->block.spans_phases) {
+            p->axes[a].phases = (i32)cut_spans(p->span_ends, shape, panel);
+        } else if (a == AXIS_W && pm_cpu_skips_gaps(&p->geometry)) {
             p->axes[a].phases = shape->taps;
             p->axes[a].first_phase =
                 (i32)(pm_round_up(shape->padding, shape->stride) - shape->padding);

@@ -18,6 +18,14 @@ typedef struct pm_cpu_tiling {
     double cost; /* in cycles, roughly */
 } pm_cpu_tiling;
 
+/* Whether the microkernel can unroll all of the width's taps and phases. */
+bool pm_cpu_can_fold(const conv_axis *width);
+
+/* Whether panels had better hold phases of the width: where those are too many to fold, and the
+ * output channels too few to reuse an input for, as in an inverse STFT. It depends on no extent.
+ * Such a block packs its weights locally. */
+bool pm_cpu_should_span_phases(const conv_geometry *geometry);
+
 /* Whether tilings leave out the width's phases that have no tap, as they do where those are most.
  * An earlier step must then give all outputs the bias, which would overwrite a residual in place.
  */

@@ -47,3 +47,16 @@ pm_cpu_weights pm_cpu_lay_out_weights(const pm_conv_problem *problem,
     weights.packing.blocks_per_launch = PM_CPU_MAX_LAUNCH_BLOCKS;
     return weights;
 }
+
+/* As a depthwise layer with one long filter for each input channel. */
+pm_cpu_weights pm_cpu_copy_weights(const pm_conv_problem *problem,
+                                   const portmem_device_info *device) {
+    const conv_geometry *g = &problem->geometry;
+    pm_conv_problem rows = {.direction = PM_CONV_TRANSPOSE,
+                            .type = problem->type,
+                            .geometry = {.groups = g->groups * g->in_channels,
+                                         .in_channels = 1,
+                                         .out_channels = 1,
+                                         .filter_stride = g->filter_stride * g->out_channels}};
+    return pm_cpu_lay_out_weights(&rows, device);
+}

@@ -21,4 +21,8 @@ bool pm_cpu_runs_across_groups(const conv_geometry *geometry, int32_t lanes);
 pm_cpu_weights pm_cpu_lay_out_weights(const pm_conv_problem *problem,
                                       const portmem_device_info *device);
 
+/* A packing that leaves the weights in their plain order. */
+pm_cpu_weights pm_cpu_copy_weights(const pm_conv_problem *problem,
+                                   const portmem_device_info *device);
+
 #endif
