@@ -1,9 +1,15 @@
-/* Tells a GPU's architecture from what its driver says. */
+/* Tells a device's architecture from what its driver says. */
 #include "backends/opencl/opencl.h"
 #include "base/arithmetic.h"
 
 #include <stdio.h>
 #include <string.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#define AVX512_BF16_BIT (1U << 5)
 
 /* Mesa gives the chip's code name in the device's: "Radeon RX 6600 (radeonsi, navi23, ...)" or
  * "Mesa Intel(R) Xe Graphics (TGL GT2)". */
@@ -39,4 +45,15 @@ const char *pm_opencl_intel_architecture(uint32_t ip_version) {
     if (major == 12)
         return minor < 50 ? "xe-lp" : minor / 10 == 6 ? "xe-hpc" : "xe-hpg";
     return major == 11 ? "gen11" : major == 9 ? "gen9" : "";
+}
+
+/* Intel's processors have the instruction too, but it has been timed only on AMD's. */
+const char *pm_opencl_host_architecture(void) {
+#ifdef __x86_64__
+    unsigned eax, ebx, ecx, edx;
+    if (__get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_AMD_ebx &&
+        __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & AVX512_BF16_BIT)
+        return "zen4";
+#endif
+    return "";
 }

@@ -136,6 +136,13 @@ static void read_mesa_limits(portmem_device_info *info) {
         info->multiprocessors = (info->multiprocessors + 1) / 2;
 }
 
+/* PoCL compiles straight for the processor, so a kernel may hold its assembly. The device's name
+ * does not tell which: it is the nearest that PoCL's LLVM knows. */
+static bool runs_avx_512_on_host(const reader *r, const portmem_device_info *info) {
+    return info->kind == PORTMEM_DEVICE_CPU && info->shares_host_memory &&
+           info->vector_width == 16 && strcmp(r->platform, POCL_PLATFORM) == 0;
+}
+
 static void read_family_limits(reader *r, portmem_device_info *info) {
     if (has_extension(r, "cl_nv_device_attribute_query")) {
         read_nvidia_limits(r, info);
@@ -147,6 +154,9 @@ static void read_family_limits(reader *r, portmem_device_info *info) {
             read_intel_limits(r, info);
         else if (strcmp(r->platform, "rusticl") == 0)
             read_mesa_limits(info);
+    } else if (runs_avx_512_on_host(r, info)) {
+        snprintf(info->architecture, sizeof info->architecture, "%s",
+                 pm_opencl_host_architecture());
     }
 }
 

@@ -41,6 +41,7 @@ bool pm_opencl_is_pocl(cl_platform_id platform);
 /* architectures.c: where the architecture is not known, it stays or is "". */
 void pm_opencl_architecture_from_name(portmem_device_info *info);
 const char *pm_opencl_intel_architecture(uint32_t ip_version);
+const char *pm_opencl_host_architecture(void); /* of the processor that runs this */
 
 /* errors.c: adds to the thread's message the folder that PoCL must be able to write to. */
 void pm_opencl_advise_on_pocl_cache(void);

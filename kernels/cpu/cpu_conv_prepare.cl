@@ -1,5 +1,5 @@
 /* Packs a convolution's weights: see prepare_parameters.h. A work-item takes one vector. */
-#pragma constants STORAGE PACKED_LANES
+#pragma constants STORAGE PACKED_LANES ROW_K
 
 #include "kernels/common/divide.h"
 #include "kernels/cpu/prepare_parameters.h"
@@ -15,7 +15,7 @@ INLINE void pack_vector(GLOBAL element *to, GLOBAL const element *from, i64 stri
         vector[l] = l < lanes ? from[l * stride] : narrow(0);
     UNROLL
     for (int l = 0; l < PACKED_LANES; l++)
-        to[l] = vector[l];
+        to[l * ROW_K] = vector[l];
 }
 
 KERNEL(1, 1)
@@ -36,7 +36,8 @@ cpu_conv_prepare(OPERAND(plain), OPERAND(prepared), i64 first_block,
         for (i64 tap = 0; tap < p->taps; tap++) {
             NO_UNROLL
             for (i32 c = first; c < min(first + CHANNELS_AT_ONCE, p->in_channels); c++)
-                pack_vector(to + tap * p->packed_tap_stride + (i64)c * PACKED_LANES,
+                pack_vector(to + tap * p->packed_tap_stride + (i64)(c - c % ROW_K) * PACKED_LANES +
+                                c % ROW_K,
                             from + c * p->channel_stride + tap, p->lane_stride, lanes);
         }
     }

@@ -3,6 +3,7 @@
  * Unless PACKS_LOCALLY, its B is the workspace, which has the panels already. */
 #pragma constants STORAGE STORES_ACC ACTIVATION
 #pragma constants LANES BLOCK_SLOTS BLOCK_CHANNELS STAGES_A PACKS_LOCALLY /* gemm_microkernel.h */
+#pragma constants USES_DOT                                                /* pairs.h */
 
 #include "kernels/cpu/gemm_pack.h"
 #include "kernels/cpu/gemm_prefetch.h"
@@ -15,7 +16,7 @@
 typedef struct gemm_k_block {
     i32 rows;
     i32 columns;
-    i32 kc;
+    i32 kc;    /* in the rows of pairs.h */
     i32 steps; /* of one strip */
     bool continues_outer_acc;
     bool is_stored;
@@ -77,7 +78,7 @@ INLINE void sweep_strip(const cpu_gemm_parameters *p, gemm_k_block *k_block,
     i64 starts[BLOCK_SLOTS];
     UNROLL
     for (int s = 0; s < BLOCK_SLOTS; s++)
-        starts[s] = min(s, rows - 1) * (STAGES_A ? 1 : IS_HALF ? p->kc : g->a.row);
+        starts[s] = min(s, rows - 1) * (STAGES_A ? 1 : IS_HALF ? p->kc / ROW_K : g->a.row);
     NO_UNROLL
     for (i32 column = 0; column < k_block->columns; column += PANEL_CHANNELS) {
         if (k_block->is_stored && stores_vectors(g))
@@ -98,9 +99,10 @@ OUTLINE void sweep_k_block(const cpu_gemm_parameters *p, gemm_k_block *k_block,
     NO_UNROLL
     for (i32 row = 0; row < k_block->rows; row += GROUP_ROWS) {
         bool is_last = row + GROUP_ROWS >= k_block->rows;
-        i32 next_row = is_last ? 0 : row + GROUP_ROWS, kc = is_last ? next_kc : k_block->kc;
+        i32 next_row = is_last ? 0 : row + GROUP_ROWS, kc = is_last ? next_kc : ROW_K * k_block->kc;
         i32 next_rows = min(GROUP_ROWS, k_block->rows - next_row);
-        GLOBAL const element *next = a + offset_in(strides, 0, next_row, is_last ? k_block->kc : 0);
+        GLOBAL const element *next =
+            a + offset_in(strides, 0, next_row, is_last ? ROW_K * k_block->kc : 0);
 #if STAGES_A
         i32 rows = min(GROUP_ROWS, k_block->rows - row);
         k_block->next_a = start_prefetch(next, strides.column, kc, next_rows,
@@ -114,7 +116,7 @@ OUTLINE void sweep_k_block(const cpu_gemm_parameters *p, gemm_k_block *k_block,
 #if IS_HALF
         NO_UNROLL
         for (i32 s = 0; s < min(BLOCK_SLOTS, k_block->rows - row); s++)
-            copy_in(staged + s * p->kc, a + (row + s) * strides.row, k_block->kc);
+            stage_row(staged + s * (p->kc / ROW_K), a + (row + s) * strides.row, k_block->kc);
         sweep_strip(p, k_block, staged, row);
 #else
         sweep_strip(p, k_block, a + row * strides.row, row);
@@ -154,8 +156,9 @@ cpu_gemm_blocks(OPERAND(a), OPERAND(b), EPILOGUE_OPERANDS, i64 first_block,
     i64 k_count = count_k(g, corner);
     NO_UNROLL
     do {
-        k_block.kc = (i32)smaller(k_count, p->kc);
-        k_count -= k_block.kc;
+        i32 kc = (i32)smaller(k_count, p->kc);
+        k_block.kc = kc / ROW_K;
+        k_count -= kc;
         i32 next_kc = (i32)smaller(k_count, p->kc);
         k_block.steps = panels * max(1, (k_block.kc + STEP_K - 1) / STEP_K);
         k_block.continues_outer_acc = unstored > 0;
@@ -165,14 +168,14 @@ cpu_gemm_blocks(OPERAND(a), OPERAND(b), EPILOGUE_OPERANDS, i64 first_block,
 #if PACKS_LOCALLY
         pack_panels(p, (SHARED real *)memory, b, k_block.kc, k_block.columns);
         k_block.panels = (SHARED real *)memory;
-        b += k_block.kc * g->b.row;
+        b += kc * g->b.row;
         k_block.next_b = prefetch_b(p, &k_block, b, p->prefetches_b ? next_kc : 0);
 #else
         k_block.panels = b;
         b += p->outer_acc_at / sizeof(real);
 #endif
         sweep_k_block(p, &k_block, a, next_kc, (SHARED real *)(memory + p->a_at));
-        a += k_block.kc * g->a.column;
+        a += kc * g->a.column;
         if (k_block.is_stored) {
             k_block.part.is_first = false;
             unstored = 0;

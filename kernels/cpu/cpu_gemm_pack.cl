@@ -2,8 +2,8 @@
  * one K block of one column of tiles. */
 #pragma constants STORAGE
 #pragma constants LANES BLOCK_SLOTS BLOCK_CHANNELS STAGES_A PACKS_LOCALLY /* gemm_microkernel.h */
+#pragma constants USES_DOT                                                /* pairs.h */
 
-#include "kernels/common/gemm_tile.h"
 #include "kernels/cpu/gemm_pack.h"
 
 KERNEL(1, 1)
@@ -17,5 +17,5 @@ cpu_gemm_pack(OPERAND(b), OPERAND(packed), i64 first_block,
     i64 k = block % k_blocks * p.kc;
     pack_panels(&p, find_packed(&p, OPERAND_AS(char, packed), corner.column, block % k_blocks),
                 OPERAND_AS(const element, b) + offset_in(g->b, 0, k, corner.column),
-                (i32)smaller(p.kc, g->k - k), count_n(g, corner));
+                (i32)smaller(p.kc, g->k - k) / ROW_K, count_n(g, corner));
 }

@@ -1,7 +1,10 @@
-/* `conv` or `conv_transpose` in f32 or f64, with no copy of the input: see unstaged_parameters.h.
- * One work-item takes a task: a tile of positions in all its phases, and a range of panels. */
+/* `conv` or `conv_transpose` with no copy of the input: see unstaged_parameters.h. One
+ * work-item takes a task: a tile of positions in all its phases, and a range of panels. */
 #pragma constants STORAGE STORES_ACC ACTIVATION LANES
 #pragma constants BLOCK_SLOTS BLOCK_CHANNELS STEP_CHANNELS ALONG_K /* unstaged_sweep.h */
+#pragma constants USES_DOT                                         /* pairs.h */
+
+#define IN_PAIRS IS_BF16
 
 #include "kernels/cpu/unstaged_sweep.h"
 
@@ -9,7 +12,7 @@
 
 /* Every pointer into a tensor is at the task's first channel. */
 typedef struct unstaged_task {
-    GLOBAL const real *input, *weights;
+    GLOBAL const element *input, *weights;
     epilogue_operands outputs;
     i32 channels;
     SHARED vec *waiting;
@@ -174,7 +177,7 @@ cpu_unstaged(OPERAND(input), OPERAND(weight), EPILOGUE_OPERANDS, i64 first_block
         return;
     SHARED char *memory = (SHARED char *)shared_memory;
     memory += -(size_t)memory % CPU_CACHE_LINE_BYTES;
-    unstaged_task task = {OPERAND_AS(real, input), OPERAND_AS(real, weight),
+    unstaged_task task = {OPERAND_AS(element, input), OPERAND_AS(element, weight),
                           FIND_EPILOGUE_OPERANDS(&parameters.epilogue)};
     task.waiting = (SHARED vec *)memory;
     task.slots = (SHARED unstaged_slot *)(memory + parameters.slots_at);

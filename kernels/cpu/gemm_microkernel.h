@@ -11,7 +11,7 @@
 #define FOLD_DILATION 1
 #define FOLD_PADDING 0
 #define POSITION_FLOATS 1
-/* 16-bit rows of A are widened into local memory first. */
+/* 16-bit rows of A are staged in local memory first. */
 #if !STAGES_A && !IS_HALF
 #define INPUTS GLOBAL
 #endif

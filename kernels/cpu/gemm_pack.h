@@ -1,9 +1,16 @@
-/* Brings parts of A and B into the order in which the microkernel reads them. */
+/* Brings parts of A and B into the order in which the microkernel reads them. Here `kc`
+ * counts the rows of pairs.h, and strides count elements. */
 #ifndef PM_KERNELS_CPU_GEMM_PACK_H
 #define PM_KERNELS_CPU_GEMM_PACK_H
 
-#include "kernels/cpu/gemm_microkernel.h"
+#include "kernels/common/gemm_tile.h"
 #include "kernels/cpu/gemm_parameters.h"
+
+#define IN_PAIRS USES_DOT
+#include "kernels/cpu/pairs.h"
+
+#define MULTIPLY_ADD multiply_add
+#include "kernels/cpu/gemm_microkernel.h"
 
 /* One line more than a panel fills, so that the rows of neighbouring panels take other cache sets.
  */
@@ -31,10 +38,11 @@ INLINE GLOBAL real *find_packed(const cpu_gemm_parameters *p, GLOBAL char *works
 
 INLINE void copy_rows(PANEL real *panels, GLOBAL const element *b, i64 pitch, i32 kc, i32 columns) {
     NO_UNROLL
-    for (i32 k = 0; k < kc; k++, b += pitch) {
+    for (i32 k = 0; k < kc; k++, b += ROW_K * pitch) {
         NO_UNROLL
         for (i32 j = 0; j < columns; j += LANES)
-            VEC_AT(PANEL, panels + column_start(j, kc) + k * PANEL_CHANNELS) = load_vec(b + j);
+            VEC_AT(PANEL, panels + column_start(j, kc) + k * PANEL_CHANNELS) =
+                gather_rows(b + j, pitch);
     }
 }
 
@@ -49,7 +57,7 @@ INLINE void turn_columns(PANEL real *panels, GLOBAL const element *b, i64 pitch,
             vec square[LANES];
             UNROLL
             for (int i = 0; i < LANES; i++)
-                square[i] = load_vec(b + (j + i) * pitch + k);
+                square[i] = load_rows(b + (j + i) * pitch + ROW_K * k);
             INTERLEAVE(square, LANES);
             UNROLL
             for (int i = 0; i < LANES; i++)
@@ -75,30 +83,41 @@ OUTLINE void pack_panels(const cpu_gemm_parameters *p, PANEL real *panels, GLOBA
             VEC_AT(PANEL, to) = 0;
             NO_UNROLL
             for (i32 i = 0; i < min(LANES, columns - j); i++)
-                to[i] = widen(b[k * strides.row + (j + i) * strides.column]);
+                to[i] = gather_row(b + offset_in(strides, 0, ROW_K * k, j + i), strides.row);
         }
     }
+}
+
+/* For a row of A that lies along K. */
+INLINE void stage_row(SHARED real *to, GLOBAL const element *a, i32 kc) {
+    i32 k = 0;
+    NO_UNROLL
+    for (; k + LANES <= kc; k += LANES)
+        VEC_AT(SHARED, to + k) = load_rows(a + ROW_K * k);
+    NO_UNROLL
+    for (; k < kc; k++)
+        to[k] = load_row(a + ROW_K * k);
 }
 
 /* For an A whose rows are neighbours: stages them as [row / BLOCK_SLOTS][kc][BLOCK_SLOTS]. */
 INLINE void stage_strips(SHARED real *strips, GLOBAL const element *a, i64 pitch, i32 kc,
                          i32 rows) {
     NO_UNROLL
-    for (i32 k = 0; k < kc; k++, a += pitch, strips += BLOCK_SLOTS) {
+    for (i32 k = 0; k < kc; k++, a += ROW_K * pitch, strips += BLOCK_SLOTS) {
         i32 row = 0;
         NO_UNROLL
         for (; row + BLOCK_SLOTS <= rows; row += BLOCK_SLOTS) {
             real strip[BLOCK_SLOTS];
             UNROLL
             for (int s = 0; s < BLOCK_SLOTS; s++)
-                strip[s] = widen(a[row + s]);
+                strip[s] = gather_row(a + row + s, pitch);
             UNROLL
             for (int s = 0; s < BLOCK_SLOTS; s++)
                 strips[row * kc + s] = strip[s];
         }
         NO_UNROLL
         for (int s = 0; row + s < rows; s++)
-            strips[row * kc + s] = widen(a[row + s]);
+            strips[row * kc + s] = gather_row(a + row + s, pitch);
     }
 }
 

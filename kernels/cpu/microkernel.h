@@ -34,6 +34,10 @@
 #define INPUTS SHARED
 #endif
 
+#ifndef MULTIPLY_ADD
+#define MULTIPLY_ADD(acc, a, b) ((acc) + (a) * (b))
+#endif
+
 #if ALONG_CHANNELS
 #define LOAD_INPUT(pointer) ((vec)(*(pointer)))
 #define LOAD_WEIGHT(pointer) VEC_AT(PANEL, pointer)
@@ -72,9 +76,9 @@ INLINE void multiply_lag(vec *acc, INPUTS const real *inputs, const i64 *starts,
             UNROLL
             for (int s = first; s < first + together; s++)
                 if (FOLD_LAG(tap) == lag)
-                    acc[ACC_INDEX(s, c, FOLD_PHASE(tap))] +=
-                        LOAD_INPUT(inputs + starts[s]) *
-                        LOAD_WEIGHT(panel + column * SLOT_CHANNELS);
+                    acc[ACC_INDEX(s, c, FOLD_PHASE(tap))] = MULTIPLY_ADD(
+                        acc[ACC_INDEX(s, c, FOLD_PHASE(tap))], LOAD_INPUT(inputs + starts[s]),
+                        LOAD_WEIGHT(panel + column * SLOT_CHANNELS));
         }
     }
     KEEP_ORDER();

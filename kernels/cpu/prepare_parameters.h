@@ -1,6 +1,7 @@
 /* Packs plain weights as [group][vector][tap][input channel][lane], in their own type. The lanes
  * are output channels; or groups, and then a "group" here is a vector's worth of them, and a
- * "vector" one output channel. Lanes that do not exist hold zeros. */
+ * "vector" one output channel. Lanes that do not exist hold zeros. With a ROW_K of 2,
+ * each lane holds two neighbouring input channels, as in pairs.h. */
 #ifndef PM_KERNELS_CPU_PREPARE_PARAMETERS_H
 #define PM_KERNELS_CPU_PREPARE_PARAMETERS_H
 

@@ -6,18 +6,19 @@
 #define PM_KERNELS_CPU_UNSTAGED_SWEEP_H
 
 #include "kernels/cpu/conv_transpose_parameters.h"
+#include "kernels/cpu/pairs.h"
 #include "kernels/cpu/unstaged_walk.h"
 #include "kernels/cpu/vector_runs.h"
 
 #define BLOCK_VECTORS (BLOCK_SLOTS * BLOCK_CHANNELS)
-#define STEP_ROWS (ALONG_K ? 1 : STEP_CHANNELS)
-#define LINE_REALS (CPU_CACHE_LINE_BYTES / (i32)sizeof(real))
-#define STEP_LINES (STEP_ROWS * LANES / LINE_REALS) /* of one vector's weights */
+#define STEP_ROWS (ALONG_K ? 1 : STEP_CHANNELS / ROW_K)
+#define LINE_ELEMENTS (CPU_CACHE_LINE_BYTES / (i32)sizeof(element))
+#define STEP_LINES (STEP_ROWS * ROW_K * LANES / LINE_ELEMENTS) /* of one vector's weights */
 #define PREFETCH_ROWS 40 /* the microkernel takes about as long for these as memory for a line */
 
 /* One panel, over one box. Every pointer is at the panel's first channel. */
 typedef struct panel_sweep {
-    GLOBAL const real *input, *weights;
+    GLOBAL const element *input, *weights;
     i64 vector_stride; /* in the weights */
     i64 next_weights;  /* from these to those of the sweep that follows */
     SHARED const unstaged_slot *slots;
@@ -28,26 +29,29 @@ typedef struct panel_sweep {
     i64 last_tap; /* its step's `input`, at channel 0 */
     i32 acc_pitch;
     SHARED vec *waiting;
-    GLOBAL real *output;
-    GLOBAL const real *residual;
+    GLOBAL element *output;
+    GLOBAL const element *residual;
     i64 channel_stride; /* in those two */
     lane_epilogue epilogues[BLOCK_CHANNELS];
 } panel_sweep;
 
-INLINE void multiply_step(vec *acc, GLOBAL const real **inputs, i64 input,
-                          GLOBAL const real *weights, const i64 *vectors) {
+INLINE void multiply_step(vec *acc, GLOBAL const element **inputs, i64 input,
+                          GLOBAL const element *weights, const i64 *vectors) {
     UNROLL
-    for (int row = 0; row < STEP_ROWS; row++) {
+    for (int i = 0; i < STEP_ROWS * ROW_PASSES; i++) {
+        int k = i / ROW_PASSES * ROW_K, pass = i % ROW_PASSES;
         vec factors[BLOCK_CHANNELS];
         UNROLL
         for (int v = 0; v < BLOCK_CHANNELS; v++)
-            factors[v] = load_vec(weights + vectors[v] + row * LANES);
+            factors[v] = factor_of(load_rows(weights + vectors[v] + k * LANES), pass);
         UNROLL
         for (int s = 0; s < BLOCK_SLOTS; s++) {
-            vec value = ALONG_K ? load_vec(inputs[s] + input) : (vec)inputs[s][input + row];
+            GLOBAL const element *at = inputs[s] + input + k;
+            vec value = factor_of(ALONG_K ? load_rows(at) : (vec)load_row(at), pass);
             UNROLL
             for (int v = 0; v < BLOCK_CHANNELS; v++)
-                acc[s * BLOCK_CHANNELS + v] += value * factors[v];
+                acc[s * BLOCK_CHANNELS + v] =
+                    multiply_add(acc[s * BLOCK_CHANNELS + v], value, factors[v]);
             UNROLL
             for (int v = 0; v < BLOCK_CHANNELS; v++)
                 PIN(acc[s * BLOCK_CHANNELS + v]);
@@ -78,8 +82,8 @@ INLINE void finish_block(const panel_sweep *sweep, SHARED const unstaged_slot *s
     NO_UNROLL
     for (i32 v = 0; v < sweep->channels; v++) {
         real bias = sweep->epilogues[v].bias.x, slope = sweep->epilogues[v].slopes.x;
-        GLOBAL real *output = sweep->output + v * sweep->channel_stride;
-        GLOBAL const real *residual = sweep->residual;
+        GLOBAL element *output = sweep->output + v * sweep->channel_stride;
+        GLOBAL const element *residual = sweep->residual;
         NO_UNROLL
         for (i32 s = 0; s < count; s++) {
             real sum = sums[s * BLOCK_CHANNELS + v] + bias;
@@ -93,8 +97,8 @@ INLINE void finish_block(const panel_sweep *sweep, SHARED const unstaged_slot *s
 #else
 
 /* For whole vectors of neighbouring channels. */
-INLINE void store_slot(const panel_sweep *sweep, GLOBAL real *output, GLOBAL const real *residual,
-                       i64 result, const vec *acc) {
+INLINE void store_slot(const panel_sweep *sweep, GLOBAL element *output,
+                       GLOBAL const element *residual, i64 result, const vec *acc) {
     UNROLL
     for (int v = 0; v < BLOCK_CHANNELS; v++) {
         vec sum = residual ? acc[v] + load_vec(residual + result + v * LANES) : acc[v];
@@ -121,8 +125,8 @@ INLINE void finish_block(const panel_sweep *sweep, SHARED const unstaged_slot *s
     UNROLL
     for (int i = 0; i < BLOCK_VECTORS; i++)
         sums[i] = acc[i];
-    GLOBAL real *output = sweep->output;
-    GLOBAL const real *residual = sweep->residual;
+    GLOBAL element *output = sweep->output;
+    GLOBAL const element *residual = sweep->residual;
     NO_UNROLL
     for (i32 s = 0; s < count; s++)
         store_slot(sweep, output, residual, slots[s].result, sums + s * BLOCK_CHANNELS);
@@ -137,13 +141,13 @@ INLINE void prefetch_block(const panel_sweep *sweep, SHARED const unstaged_slot 
         UNROLL
         for (int s = 0; s < (ALONG_K ? 1 : BLOCK_SLOTS); s++) {
             UNROLL
-            for (int v = 0; v < BLOCK_CHANNELS; v += ALONG_K ? 1 : max(1, LINE_REALS / LANES))
+            for (int v = 0; v < BLOCK_CHANNELS; v += ALONG_K ? 1 : max(1, LINE_ELEMENTS / LANES))
                 PREFETCH(sweep->output + slots[s].result +
                          v * (ALONG_K ? sweep->channel_stride : LANES));
         }
     }
     NO_UNROLL
-    for (i32 c = 0; ALONG_K && c < sweep->in_channels; c += LINE_REALS) {
+    for (i32 c = 0; ALONG_K && c < sweep->in_channels; c += LINE_ELEMENTS) {
         UNROLL
         for (int s = 0; s < BLOCK_SLOTS; s++)
             PREFETCH(sweep->input + (sweep->last_tap + c) + slots[s].input);
@@ -153,7 +157,7 @@ INLINE void prefetch_block(const panel_sweep *sweep, SHARED const unstaged_slot 
 /* The two distances lead from what the block reads to what it prefetches. */
 INLINE void sum_block(vec *acc, const panel_sweep *sweep, SHARED const unstaged_slot *slots,
                       const i64 *vectors, i64 inputs_ahead, i64 weights_ahead) {
-    GLOBAL const real *inputs[BLOCK_SLOTS], *weights = sweep->weights;
+    GLOBAL const element *inputs[BLOCK_SLOTS], *weights = sweep->weights;
     UNROLL
     for (int s = 0; s < BLOCK_SLOTS; s++)
         inputs[s] = sweep->input + slots[s].input;
@@ -163,7 +167,7 @@ INLINE void sum_block(vec *acc, const panel_sweep *sweep, SHARED const unstaged_
     NO_UNROLL
     for (SHARED const unstaged_step *step = sweep->steps, *end = step + sweep->step_count;
          step < end; step++) {
-        GLOBAL const real *row = weights + step->weight;
+        GLOBAL const element *row = weights + step->weight;
         if (STEP_ROWS > 1) {
             UNROLL
             for (int v = 0; v < BLOCK_CHANNELS; v++)
@@ -192,7 +196,7 @@ OUTLINE void sweep_panel(const panel_sweep *sweep) {
         i64 turn = (u32)(left - 1) / BLOCK_SLOTS;
         vec acc[BLOCK_VECTORS];
         sum_block(acc, sweep, slots, vectors, later->input - slots->input,
-                  turn < STEP_LINES ? sweep->next_weights + turn * LINE_REALS : 0);
+                  turn < STEP_LINES ? sweep->next_weights + turn * LINE_ELEMENTS : 0);
         finish_block(sweep, slots, min(left, BLOCK_SLOTS), acc);
     }
 }

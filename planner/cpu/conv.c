@@ -229,12 +229,15 @@ void pm_cpu_plan_conv(const pm_conv_problem *problem, const pm_request *request,
     int64_t first_weight_bytes = geometry.weight_first * pm_dtype_bytes(problem->type);
     pm_cpu_weights weights = {0};
     if (problem->has_prepared_weights) {
-        weights = pm_cpu_lay_out_weights(problem, request->device);
+        weights = pm_cpu_lay_out_weights(problem, false, request->device);
         read_packed(&c, &weights);
         first_weight_bytes = pm_saturating_mul(first_weight_bytes, weights.tap_stride);
     }
+    /* No other kernel reads bf16 weights that were prepared in pairs. */
+    if (pm_cpu_plan_unstaged(problem, request, candidates) && problem->has_prepared_weights &&
+        problem->type == PORTMEM_DTYPE_BF16)
+        return;
     pm_cpu_plan_pointwise(problem, request, candidates);
-    pm_cpu_plan_unstaged(problem, request, candidates);
     /* Weights that were prepared across groups have no one stride between groups. */
     bool may_turn = !(problem->has_prepared_weights && c.is_across_groups);
     pm_cpu_conv_tiling ways[MAX_WAYS];

@@ -3,13 +3,15 @@
 #include "kernels/cpu/prepare_parameters.h"
 #include "planner/cpu/limits.h"
 
+#include <string.h>
+
 #define ALIASING_BYTES 2048
 
 bool pm_cpu_runs_across_groups(const conv_geometry *geometry, int32_t lanes) {
     return pm_min(geometry->groups, lanes) > 2 * (int64_t)geometry->out_channels;
 }
 
-pm_cpu_weights pm_cpu_lay_out_weights(const pm_conv_problem *problem,
+pm_cpu_weights pm_cpu_lay_out_weights(const pm_conv_problem *problem, bool in_pairs,
                                       const portmem_device_info *device) {
     const conv_geometry *g = &problem->geometry;
     int32_t lanes = pm_cpu_type_lanes(device, problem->type);
@@ -44,8 +46,16 @@ pm_cpu_weights pm_cpu_lay_out_weights(const pm_conv_problem *problem,
     pm_step_init(&weights.packing, &pm_cpu_conv_prepare, &p, 1, groups * p.vectors);
     pm_step_define(&weights.packing, "STORAGE", problem->type);
     pm_step_define(&weights.packing, "PACKED_LANES", lanes);
+    pm_step_define(&weights.packing, "ROW_K", in_pairs ? 2 : 1);
     weights.packing.blocks_per_launch = PM_CPU_MAX_LAUNCH_BLOCKS;
     return weights;
+}
+
+bool pm_cpu_reads_prepared(const pm_schedule *schedule, const pm_cpu_weights *weights) {
+    const pm_step *own = &schedule->prepare, *other = &weights->packing;
+    return own->variant.program == other->variant.program &&
+           strcmp(own->variant.defines, other->variant.defines) == 0 &&
+           memcmp(own->parameters, other->parameters, sizeof(cpu_prepare_parameters)) == 0;
 }
 
 /* As a depthwise layer with one long filter for each input channel. */
@@ -58,5 +68,5 @@ pm_cpu_weights pm_cpu_copy_weights(const pm_conv_problem *problem,
                                          .in_channels = 1,
                                          .out_channels = 1,
                                          .filter_stride = g->filter_stride * g->out_channels}};
-    return pm_cpu_lay_out_weights(&rows, device);
+    return pm_cpu_lay_out_weights(&rows, false, device);
 }

@@ -17,9 +17,13 @@ typedef struct pm_cpu_weights {
 /* Whether a `conv` has groups as its lanes: where they fill far more of a vector than channels. */
 bool pm_cpu_runs_across_groups(const conv_geometry *geometry, int32_t lanes);
 
-/* For a `conv` or a `conv_transpose`. It depends on neither extents nor layouts. */
-pm_cpu_weights pm_cpu_lay_out_weights(const pm_conv_problem *problem,
+/* For a `conv` or a `conv_transpose`. It depends on neither extents nor layouts. Pairs need an even
+ * count of input channels. */
+pm_cpu_weights pm_cpu_lay_out_weights(const pm_conv_problem *problem, bool in_pairs,
                                       const portmem_device_info *device);
+
+/* Whether a schedule takes prepared weights of this layout. */
+bool pm_cpu_reads_prepared(const pm_schedule *schedule, const pm_cpu_weights *weights);
 
 /* A packing that leaves the weights in their plain order. */
 pm_cpu_weights pm_cpu_copy_weights(const pm_conv_problem *problem,

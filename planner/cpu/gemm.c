@@ -40,6 +40,7 @@ typedef struct tiling {
     int64_t lanes;
     int64_t block_rows;
     int64_t block_vectors; /* 0 for the vector kernel */
+    int64_t row_k;         /* 2 with the dot product of kernels/cpu/pairs.h, and else 1 */
     int64_t local_bytes;
     int64_t packed_bytes; /* if above 0, B is packed once, into the workspace */
     double cost;
@@ -73,7 +74,7 @@ static bool has_large_a(const tiling *t) {
  */
 static int64_t panel_elements(const tiling *t) {
     int64_t eighths = !t->parameters.prefetches_b ? 3 : has_large_a(t) ? 2 : 1;
-    return t->cache_bytes / 8 * eighths / acc_bytes(t);
+    return t->cache_bytes / 8 * eighths / acc_bytes(t) * t->row_k;
 }
 
 static bool has_long_k(const tiling *t) {
@@ -107,7 +108,7 @@ static int64_t widest_tile(const tiling *t) {
     if (t->block_vectors == 0)
         return pm_min(VECTOR_COLUMNS, t->cache_bytes / 64);
     int64_t floats = t->parameters.prefetches_b && has_large_a(t) ? SHORT_KC : USUAL_KC;
-    int64_t usual = floats * (int64_t)sizeof(float) / acc_bytes(t);
+    int64_t usual = floats * (int64_t)sizeof(float) / acc_bytes(t) * t->row_k;
     int64_t kc = pm_min(t->problem.geometry.k, is_shallow(t) ? SHALLOW_KC : usual);
     return pm_max(1, panel_elements(t) / pm_max(kc, SHALLOW_KC) / block_columns(t)) *
            block_columns(t);
@@ -149,12 +150,12 @@ static double lay_out_blocks(tiling *t) {
         has_outer_acc ? k_blocks_per_store(t, K_BLOCKS_PER_STORE * (is_shallow(t) ? 4L : 1)) : 1;
     int64_t panels = g->tile_n / block_columns(t), block = t->block_rows * block_columns(t);
     p->outer_acc_at =
-        (i32)(panels * (line_bytes(t, p->kc * block_columns(t)) + CPU_GEMM_LINE_BYTES));
+        (i32)(panels * (line_bytes(t, p->kc / t->row_k * block_columns(t)) + CPU_GEMM_LINE_BYTES));
     p->a_at = p->outer_acc_at +
               (i32)line_bytes(t, has_outer_acc ? (int64_t)g->tile_m * g->tile_n : block);
-    t->local_bytes = p->a_at + line_bytes(t, count_staged_rows(t) * p->kc);
+    t->local_bytes = p->a_at + line_bytes(t, count_staged_rows(t) * p->kc / t->row_k);
 
-    double kc = (double)g->k_per_split, lanes = (double)t->lanes;
+    double kc = (double)g->k_per_split / (double)t->row_k, lanes = (double)t->lanes;
     double vectors = g->tile_n / lanes, acc = g->tile_m * vectors;
     double loads = 1.0 / (double)t->block_rows + 1.0 / (double)t->block_vectors;
     double stores = (double)pm_ceil_div(k_blocks, p->k_blocks_per_store);
@@ -204,6 +205,7 @@ static void define_block(pm_step *step, const tiling *t, bool stages_a) {
     pm_step_define(step, "BLOCK_CHANNELS", t->block_vectors);
     pm_step_define(step, "STAGES_A", stages_a);
     pm_step_define(step, "PACKS_LOCALLY", t->packed_bytes == 0);
+    pm_step_define(step, "USES_DOT", t->row_k == 2);
 }
 
 static int64_t count_packed_k_blocks(const tiling *t) {
@@ -228,8 +230,8 @@ static void add_candidate(tiling *t, pm_candidates *candidates) {
     pm_schedule schedule = {.engine = PORTMEM_ENGINE_CPU, .cost = t->cost};
     char name[32] = "vector";
     if (t->block_vectors)
-        snprintf(name, sizeof name, "block-%dx%d%s", (int)t->block_rows, (int)block_columns(t),
-                 t->packed_bytes ? "-packed" : "");
+        snprintf(name, sizeof name, "block-%dx%d%s%s", (int)t->block_rows, (int)block_columns(t),
+                 t->row_k == 2 ? "-dot" : "", t->packed_bytes ? "-packed" : "");
     if (t->packed_bytes)
         add_pack_step(&schedule, t);
     pm_step *step = pm_gemm_start_schedule(
@@ -263,7 +265,7 @@ static void add_packed_candidate(tiling t, uint64_t workspace_bytes, pm_candidat
     t.packed_bytes =
         pm_saturating_add(pm_saturating_mul(count_packed_k_blocks(&t), t.parameters.outer_acc_at),
                           CPU_GEMM_LINE_BYTES);
-    double vectors = (double)g->k * (double)g->n / (double)(t.lanes * t.cores);
+    double vectors = (double)g->k * (double)g->n / (double)(t.lanes * t.cores * t.row_k);
     double packing = MEMORY_COST + 4 * t.parameters.is_b_along_k;
     t.cost += LAUNCH_COST +
               vectors * (packing + MEMORY_COST - (double)g->m_tiles * (packing - MEMORY_COST / 2));
@@ -302,13 +304,16 @@ static void plan_direction(const pm_gemm_problem *problem, const pm_request *req
         .cache_bytes = pm_cpu_local_bytes(device),
         .lanes = pm_cpu_type_lanes(device, problem->type),
         .block_rows = 1,
+        .row_k = 1,
     };
     if (g->m <= MAX_VECTOR_ROWS)
         add_candidates(&start, request->workspace_limit_bytes, candidates);
+    bool has_pairs = pm_cpu_has_dot(device, problem->type) && g->k % 2 == 0;
     for (block.channels = 1; block.channels <= 4; block.channels *= 2) {
         start.block_vectors = block.channels;
         start.block_rows = pm_cpu_fit_slots(&block);
-        if (start.block_rows > block.channels)
+        for (start.row_k = has_pairs ? 2 : 1; start.row_k > 0 && start.block_rows > block.channels;
+             start.row_k--)
             add_candidates(&start, request->workspace_limit_bytes, candidates);
     }
 }

@@ -40,7 +40,7 @@ void pm_cpu_plan_pointwise(const pm_conv_problem *problem, const pm_request *req
     if (g->filter_stride != 1 || g->groups != 1 || g->batch == 0 || positions < lanes ||
         g->in_channels > MAX_ACC_K || (int64_t)g->in_channels * g->out_channels > most_weights)
         return;
-    pm_cpu_weights weights = pm_cpu_lay_out_weights(problem, device);
+    pm_cpu_weights weights = pm_cpu_lay_out_weights(problem, false, device);
     if (problem->has_prepared_weights && weights.lanes > 1)
         return;
     int64_t sweeps = pm_ceil_div(g->out_channels, MAX_BLOCK_CHANNELS);

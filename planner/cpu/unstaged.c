@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#define STEP_CHANNELS 8
+#define STEP_ROWS 8 /* of K, as in kernels/cpu/pairs.h */
 #define MAX_BLOCK_VECTORS 4
 #define MAX_BLOCK_SLOTS 8 /* each has its own address, and x86 has few registers for those */
 /* More channels than this that lie apart, each in its own cache line, crowd the first cache. */
@@ -18,10 +18,23 @@
 #define LAUNCH_COST 60000.0 /* likewise */
 #define REPORT_COST 1e9     /* of the work between two reports of progress */
 
+static bool is_in_pairs(const pm_conv_problem *problem) {
+    return problem->type == PORTMEM_DTYPE_BF16;
+}
+
+/* The input channels of a whole step, or 1 if they are no neighbours or do not fill such steps. */
+static int32_t count_step_channels(const pm_conv_problem *problem) {
+    int32_t whole = STEP_ROWS * (is_in_pairs(problem) ? 2 : 1);
+    return problem->has_channels_last_input && problem->geometry.in_channels % whole == 0 ? whole
+                                                                                          : 1;
+}
+
 /* Only what prepared weights may depend on decides this. */
 static bool suits(const pm_conv_problem *problem, const pm_cpu_weights *weights, int32_t lanes) {
     const conv_geometry *g = &problem->geometry;
-    if (pm_dtype_is_half(problem->type) || pm_cpu_runs_across_groups(g, lanes))
+    if (pm_cpu_runs_across_groups(g, lanes))
+        return false;
+    if (is_in_pairs(problem) && (weights->lanes == 1 || count_step_channels(problem) == 1))
         return false;
     if (weights->lanes == 1)
         return problem->has_channels_last_input && g->in_channels % lanes == 0;
@@ -74,13 +87,10 @@ static pm_unstaged_tiling describe(const pm_conv_problem *problem, const pm_cpu_
                                    int32_t lanes) {
     const conv_geometry *g = &problem->geometry;
     bool is_conv = problem->direction == PM_CONV, along_channels = weights->lanes > 1;
-    bool has_runs = problem->has_channels_last_input && g->in_channels % STEP_CHANNELS == 0;
     pm_unstaged_tiling t = {
         .block = choose_block(problem->type, lanes, along_channels,
                               pm_ceil_div(g->out_channels, weights->lanes)),
-        .step_channels = !along_channels ? lanes
-                         : has_runs      ? STEP_CHANNELS
-                                         : 1,
+        .step_channels = along_channels ? count_step_channels(problem) : lanes,
         .groups = g->groups,
         .parameters = {.epilogue = g->epilogue,
                        .batch = g->batch,
@@ -111,6 +121,7 @@ static void write_step(pm_step *step, const pm_unstaged_tiling *t, uint32_t weig
     pm_step_define(step, "BLOCK_CHANNELS", t->block.channels);
     pm_step_define(step, "STEP_CHANNELS", t->step_channels);
     pm_step_define(step, "ALONG_K", !t->block.along_channels);
+    pm_step_define(step, "USES_DOT", t->uses_dot);
     step->shared_bytes = (uint32_t)t->local_bytes;
     step->blocks_per_launch = PM_CPU_MAX_LAUNCH_BLOCKS;
     step->blocks_per_report =
@@ -120,19 +131,17 @@ static void write_step(pm_step *step, const pm_unstaged_tiling *t, uint32_t weig
     pm_step_set_output(step, 2, PM_SLOT_OUTPUT, t->block.type, t->block.type);
 }
 
-bool pm_cpu_plan_unstaged(const pm_conv_problem *problem, const pm_request *request,
+static bool add_candidate(const pm_conv_problem *problem, const pm_cpu_weights *weights,
+                          bool uses_dot, const portmem_device_info *device,
                           pm_candidates *candidates) {
     const conv_geometry *g = &problem->geometry;
     bool is_prepared = problem->has_prepared_weights;
-    int32_t lanes = pm_cpu_type_lanes(request->device, problem->type);
-    pm_cpu_weights weights = pm_cpu_lay_out_weights(problem, request->device);
-    if (!suits(problem, &weights, lanes) ||
-        (!is_prepared && (g->batch == 0 || weights.bytes > request->workspace_limit_bytes)))
+    int32_t lanes = pm_cpu_type_lanes(device, problem->type);
+    pm_unstaged_tiling t = describe(problem, weights, lanes);
+    t.uses_dot = uses_dot;
+    if (!pm_unstaged_find_tiling(&t, device))
         return false;
-    pm_unstaged_tiling t = describe(problem, &weights, lanes);
-    if (!pm_unstaged_find_tiling(&t, request->device))
-        return false;
-    int64_t cores = pm_max(1, request->device->multiprocessors);
+    int64_t cores = pm_max(1, device->multiprocessors);
     pm_schedule schedule = {
         .engine = PORTMEM_ENGINE_CPU,
         .multiply_adds = (double)g->batch * g->groups * g->in_channels * g->out_channels *
@@ -141,21 +150,40 @@ bool pm_cpu_plan_unstaged(const pm_conv_problem *problem, const pm_request *requ
         .occupancy = -1,
         .cost = t.cost,
     };
-    snprintf(schedule.tile, sizeof schedule.tile, "%s-%dx%d",
+    snprintf(schedule.tile, sizeof schedule.tile, "%s-%dx%d%s",
              t.block.along_channels ? "unstaged" : "dots", t.block.slots,
-             pm_cpu_panel_channels(&t.block));
-    pm_conv_add_packing(&schedule, &weights.packing, weights.bytes, is_prepared);
-    double pack_cost = weights.bytes > CACHED_BYTES ? FAR_PACK_COST : PACK_COST;
+             pm_cpu_panel_channels(&t.block), uses_dot ? "-dot" : "");
+    pm_conv_add_packing(&schedule, &weights->packing, weights->bytes, is_prepared);
+    double pack_cost = weights->bytes > CACHED_BYTES ? FAR_PACK_COST : PACK_COST;
     if (!is_prepared)
-        schedule.cost += LAUNCH_COST + (double)weights.bytes / pm_dtype_bytes(problem->type) *
+        schedule.cost += LAUNCH_COST + (double)weights->bytes / pm_dtype_bytes(problem->type) *
                                            pack_cost / (double)cores;
     /* The rivals of a `conv_transpose` give 16 lanes one multiplier, not two:
      * conv_transpose_cost.c. */
     if (problem->direction == PM_CONV_TRANSPOSE && pm_cpu_width(&t.block) == 16)
-        schedule.cost += t.issued_multiply_adds / lanes / 2 / (double)cores;
+        schedule.cost +=
+            t.issued_multiply_adds * pm_unstaged_arithmetic_share(&t) / lanes / 2 / (double)cores;
     schedule.main_step = schedule.step_count++;
     write_step(&schedule.steps[schedule.main_step], &t,
                is_prepared ? PM_SLOT_CONV_WEIGHT : PM_SLOT_WORKSPACE, cores);
     pm_candidates_add(candidates, &schedule);
     return true;
+}
+
+bool pm_cpu_plan_unstaged(const pm_conv_problem *problem, const pm_request *request,
+                          pm_candidates *candidates) {
+    const portmem_device_info *device = request->device;
+    bool has_dot = pm_cpu_has_dot(device, problem->type);
+    /* To widen in the microkernel costs more than to stage the input. */
+    if (pm_dtype_is_half(problem->type) && !has_dot)
+        return false;
+    pm_cpu_weights weights = pm_cpu_lay_out_weights(problem, is_in_pairs(problem), device);
+    if (!suits(problem, &weights, pm_cpu_type_lanes(device, problem->type)) ||
+        (!problem->has_prepared_weights &&
+         (problem->geometry.batch == 0 || weights.bytes > request->workspace_limit_bytes)))
+        return false;
+    /* One that widens reads the same prepared weights, where a driver refuses the instruction. */
+    if (has_dot)
+        add_candidate(problem, &weights, true, device, candidates);
+    return add_candidate(problem, &weights, false, device, candidates);
 }

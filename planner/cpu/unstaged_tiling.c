@@ -23,6 +23,7 @@
     4.0 /* of any line from further away; the rest passes beside the arithmetic                    \
          */
 #define FIRST_CACHE_BYTES 20e3
+#define WIDENING_SHARE 1.7 /* of a microkernel that widens its pairs, over one in f32 */
 
 typedef struct search {
     pm_unstaged_tiling trial, *best;
@@ -71,10 +72,10 @@ static double count_boxes(const search *s, int a) {
 static double fetch_cost(const search *s, double tiles, double ranges) {
     const pm_unstaged_tiling *t = &s->trial;
     const cpu_unstaged_parameters *p = &t->parameters;
-    double real_bytes = (double)pm_cpu_real_bytes(&t->block), cache = (double)s->local_limit;
-    double inputs = p->tile_samples * real_bytes * p->in_channels;
+    double element_bytes = pm_dtype_bytes(t->block.type), cache = (double)s->local_limit;
+    double inputs = p->tile_samples * element_bytes * p->in_channels;
     double weights =
-        real_bytes * p->in_channels * p->task_panels * pm_cpu_panel_channels(&t->block);
+        element_bytes * p->in_channels * p->task_panels * pm_cpu_panel_channels(&t->block);
     for (int a = 0; a < AXES; a++) {
         const unstaged_axis *axis = &p->axes[a];
         double reach = (double)(axis->taps - 1) * axis->dilation / axis->spacing;
@@ -84,6 +85,10 @@ static double fetch_cost(const search *s, double tiles, double ranges) {
     double weight_tiles = ranges == 1 && weights < cache / 2 ? 1 : tiles;
     return (tiles * inputs + weight_tiles * weights) * ranges / CPU_CACHE_LINE_BYTES *
            FAR_LINE_COST;
+}
+
+double pm_unstaged_arithmetic_share(const pm_unstaged_tiling *tiling) {
+    return tiling->uses_dot ? 0.5 : tiling->block.type == PORTMEM_DTYPE_BF16 ? WIDENING_SHARE : 1;
 }
 
 static void weigh(search *s) {
@@ -113,6 +118,7 @@ static void weigh(search *s) {
                                                                                           : 0);
     if (rows * row_lines * CPU_CACHE_LINE_BYTES > FIRST_CACHE_BYTES)
         row += row_lines * NEAR_LINE_COST;
+    row *= pm_unstaged_arithmetic_share(t);
     double stores = !block->along_channels          ? SCALAR_COST
                     : !p->acc_pitch                 ? 0
                     : p->output_channel_stride == 1 ? 2 * ACC_COST

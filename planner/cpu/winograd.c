@@ -289,9 +289,9 @@ static int32_t choose_prepared_points(const pm_conv_problem *problem, const pm_r
 static bool share_prepared(pm_winograd *w, const pm_schedule *direct,
                            const pm_conv_problem *problem, const portmem_device_info *device) {
     cpu_winograd_parameters *p = &w->parameters;
-    if (direct->prepare.variant.program != &pm_cpu_conv_prepare || p->out_channels < w->lanes)
+    pm_cpu_weights weights = pm_cpu_lay_out_weights(problem, false, device);
+    if (!pm_cpu_reads_prepared(direct, &weights) || p->out_channels < w->lanes)
         return false;
-    pm_cpu_weights weights = pm_cpu_lay_out_weights(problem, device);
     p->filters = (winograd_filters){.group_stride = weights.group_stride,
                                     .vector_stride = weights.vector_stride,
                                     .lane_stride = 1,

@@ -1,5 +1,6 @@
 opencl_tests = executable(
   'opencl',
+  'bf16_dot.c',
   'context.c',
   'cpu_limits.c',
   'host_memory.c',

@@ -52,6 +52,13 @@ Test(unstaged, thick_layers) {
     check_variant((variant){"unstaged-6x16", 24, 29, PORTMEM_DTYPE_F32});
 }
 
+Test(unstaged, bf16_in_pairs_that_are_widened) {
+    pose_as_cpu(8, 32 << 10, 3);
+    pose_as_zen_4();
+    check_variant((variant){"unstaged-6x16", 16, 32, PORTMEM_DTYPE_BF16});
+    check_variant((variant){"unstaged-6x16", 48, 29, PORTMEM_DTYPE_BF16});
+}
+
 Test(unstaged, few_input_channels_in_any_layout) {
     pose_as_cpu(16, 16 << 10, 1);
     check_variant((variant){"unstaged-8x24", 3, 22, PORTMEM_DTYPE_F64});

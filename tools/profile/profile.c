@@ -131,7 +131,8 @@ void profile_describe(const profile *device, json_t *facts, json_t *result) {
                     FORMAT("capability %u.%u", info->capability_major, info->capability_minor));
     if (*info->architecture)
         append_text(text, ", ", info->architecture);
-    bool is_known = info->capability_major || *info->architecture;
+    bool is_known =
+        info->capability_major || (*info->architecture && info->kind == PORTMEM_DEVICE_GPU);
     append_text(text, ", ",
                 COUNT_TEXT(info->multiprocessors, is_known ? "multiprocessor" : "compute unit"));
     TABLE_ADD(facts, "device", text);

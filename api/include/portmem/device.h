@@ -50,8 +50,9 @@ typedef struct portmem_device_info {
     uint32_t has_watchdog; /* long launches are killed, to keep a display alive */
     uint32_t shares_host_memory;
     uint32_t reserved;
-    /* Of a GPU with no compute capability. AMD's target, such as "gfx90a" or "gfx1100"; or Intel's
-     * family: "gen9", "gen11", "xe-lp", "xe-hpg", "xe-hpc" or "xe2". Empty if it is not known. */
+    /* Of a GPU with no compute capability: AMD's target, such as "gfx90a" or "gfx1100"; or Intel's
+     * family: "gen9", "gen11", "xe-lp", "xe-hpg", "xe-hpc" or "xe2". Of a CPU, "zen4" for AMD's
+     * from Zen 4 on, whose bf16 dot product is then used. Empty if it is not known. */
     char architecture[32];
 } portmem_device_info;
 #define PORTMEM_DEVICE_INFO(...) PORTMEM_STRUCT(portmem_device_info, __VA_ARGS__)
