@@ -90,7 +90,7 @@ need_conda_packages() {
 # Sets TORCH_PYTHON to a Python with PyTorch and NumPy. conda-forge's CPU build is much the smaller.
 # It is pinned: 2.16 has no TorchScript, without which the pinned MONAI cannot be imported.
 need_torch() {
-    local prefix=$DEV_DIR/torch version=2.10
+    local prefix=$DEV_DIR/torch version=2.14
     TORCH_PYTHON=$prefix/bin/python
     [[ ! -f $prefix/installed ]] || return 0
     say "installing PyTorch, into $prefix"
