@@ -1,7 +1,7 @@
 /* Writes a block's accumulators. An output's address is its row's offset plus its column's, so each
  * is found once, and kept in a table in shared memory.
  *
- * A *run* is what one instruction stores: RUN_COLUMNS by RUN_FOLDS by RUN_ROWS outputs, the first
+ * A *run* is what a thread stores at once: RUN_COLUMNS by RUN_FOLDS by RUN_ROWS outputs, the first
  * of these varying fastest. They are neighbours in memory, aligned to their size, and exist
  * together. A thread has neighbouring rows where they are dealt (see operand_tile.h), and
  * neighbouring columns where the loader follows column_at(). */
@@ -74,6 +74,8 @@ ASSERT_SHARED_BYTES(STAGES *STAGE_BYTES + sizeof(place_tables));
 INLINE place_tables &find_tables(float4 *shared_memory) {
     return *(place_tables *)((char *)shared_memory + STAGES * STAGE_BYTES);
 }
+
+constexpr int ROW_THREADS = 4; /* that share a row of a fragment */
 
 /* The indices of the thread's rows and columns. It has two of each in a fragment. */
 INLINE i32 own_row(int number) {
@@ -179,31 +181,37 @@ template <int COUNT> INLINE void round_run(u32 *words, const float *values) {
             words[i] = BITS_OF_FLOAT(values[i]);
 }
 
-/* Two neighbouring threads each hold half a run of both folds. The even one ends with the whole run
- * of the first fold, and the odd one with that of the second. */
-template <int WORDS> INLINE void trade_folds(u32 *words) {
-    bool is_odd = threadIdx.x % 2;
+/* Of two threads that lie DISTANCE apart, the first ends with the low halves of both threads'
+ * words, and the second with the high halves. */
+template <int WORDS, int DISTANCE> INLINE void trade_halves(u32 *words) {
+    bool is_odd = threadIdx.x & DISTANCE;
     UNROLL
     for (int i = 0; i < WORDS / 2; i++) {
         u32 &low = words[i], &high = words[i + WORDS / 2];
-        u32 taken = FROM_NEIGHBOUR(is_odd ? low : high);
+        u32 taken = __shfl_xor_sync(~0u, is_odd ? low : high, DISTANCE);
         low = is_odd ? taken : low;
         high = is_odd ? high : taken;
     }
 }
 
+/* With TRADES, two neighbouring threads each hold half a run of both folds, and each stores one
+ * fold's whole run. A run of a whole sector is too long for one thread, so the threads of two
+ * neighbouring runs each store a half of both. */
 template <int COLUMNS, int FOLDS, int ROWS, bool TRADES>
 INLINE void store_outputs(accumulators &acc, const place_tables &tables, result_t *output) {
     constexpr int COUNT = COLUMNS * FOLDS * ROWS, BYTES = COUNT * sizeof(result_t);
     constexpr int ROW_RUNS = 2 * ROW_FRAGMENTS / ROWS, COLUMN_RUNS = 2 * COLUMN_FRAGMENTS / COLUMNS;
     /* Neighbouring rows are in the same half of neighbouring fragments. */
     auto first_row = [](int run) LAMBDA { return run / 2 * 2 * ROWS + run % 2; };
-    result_t *rows[ROW_RUNS];
-    u32 flags[ROW_RUNS];
+    constexpr int PARTS = BYTES > TENSOR_VECTOR_BYTES ? 2 : 1, PART_WORDS = BYTES / PARTS / 4;
+    i32 half = (i32)(threadIdx.x / ROW_THREADS % PARTS);
+    result_t *rows[ROW_RUNS * PARTS];
+    u32 flags[ROW_RUNS * PARTS];
     UNROLL_ON_DEVICE
-    for (int run = 0; run < ROW_RUNS; run++) {
-        rows[run] = pinned(output + tables.rows[own_row(first_row(run))].offset);
-        flags[run] = tables.rows[own_row(first_row(run))].flags;
+    for (int i = 0; i < ROW_RUNS * PARTS; i++) {
+        const place &row = tables.rows[own_row(first_row(i / PARTS)) - half + i % PARTS];
+        rows[i] = pinned(output + row.offset + half * COUNT / 2);
+        flags[i] = row.flags;
     }
     UNROLL_ON_DEVICE
     for (int n = 0; n < FOLD / FOLDS * COLUMN_RUNS; n++) {
@@ -221,13 +229,18 @@ INLINE void store_outputs(accumulators &acc, const place_tables &tables, result_
             u32 words[(BYTES + 3) / 4];
             round_run<COUNT>(words, values);
             if constexpr (TRADES)
-                trade_folds<BYTES / 4>(words);
-            if (flags[run] & first.flags)
-                continue;
-            if constexpr (BYTES == 2)
-                *(unsigned short *)(rows[run] + first.offset) = (unsigned short)words[0];
-            else
-                store_words<BYTES / 4>(rows[run] + first.offset, words);
+                trade_halves<BYTES / 4, 1>(words);
+            if constexpr (PARTS == 2)
+                trade_halves<BYTES / 4, ROW_THREADS>(words);
+            UNROLL
+            for (int i = run * PARTS; i < (run + 1) * PARTS; i++) {
+                if (flags[i] & first.flags)
+                    continue;
+                if constexpr (BYTES == 2)
+                    *(unsigned short *)(rows[i] + first.offset) = (unsigned short)words[0];
+                else
+                    store_words<PART_WORDS>(rows[i] + first.offset, words + i % PARTS * PART_WORDS);
+            }
         }
     }
 }
@@ -238,7 +251,8 @@ INLINE void store_acc(accumulators &acc, const place_tables &tables, result_t *o
                       bool has_runs) {
     constexpr int FOLDS = TRADES_FOLDS ? 2 : RUN_FOLDS,
                   COUNT = STORED_COLUMNS * FOLDS * STORED_ROWS;
-    if (COUNT > 1 && has_runs && is_aligned_to(output, COUNT * sizeof(result_t)))
+    if (COUNT > 1 && has_runs &&
+        is_aligned_to(output, min(COUNT * (int)sizeof(result_t), TENSOR_VECTOR_BYTES)))
         store_outputs<STORED_COLUMNS, FOLDS, STORED_ROWS, TRADES_FOLDS>(acc, tables, output);
     else
         store_outputs<1, 1, 1, false>(acc, tables, output);

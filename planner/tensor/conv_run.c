@@ -36,8 +36,13 @@ static pm_tensor_run find_longest(const tensor_conv_parameters *p,
         return run;
     }
     run.folds = common_power(window->fold, most / run.columns);
-    if (run.folds == window->fold && window->shifts > 1)
-        run.rows = common_power(PM_TENSOR_MAX_RUN_ROWS, most / run.columns / run.folds);
+    if (run.folds < window->fold || window->shifts == 1)
+        return run;
+    /* A thread's rows may fill a sector, which store.h shares out between two threads. */
+    int32_t position = run.columns * run.folds;
+    if (PM_TENSOR_MAX_RUN_ROWS * position == 2 * vector)
+        most = common_power(outer | row, 2 * vector);
+    run.rows = common_power(PM_TENSOR_MAX_RUN_ROWS, most / position);
     return run;
 }
 

@@ -96,9 +96,11 @@ Test(tensor_accesses, of_a_layer_whose_channels_are_half_a_sector) {
     check_sites("mvsnet-conv11, bf16, channels-last", 1, 1, 8);
 }
 
-Test(tensor_accesses, of_a_thin_layer_whose_runs_would_be_too_short) {
+Test(tensor_accesses, of_layers_whose_runs_two_threads_share) {
+    run_layer("reference", PORTMEM_DTYPE_F32, PORTMEM_LAYOUT_CHANNELS_FIRST);
+    check_sites("reference, TF32", 0.8, 1, 16);
     run_layer("mvsnet-conv11", PORTMEM_DTYPE_F32, PORTMEM_LAYOUT_CHANNELS_FIRST);
-    check_sites("mvsnet-conv11, TF32", 0.8, 1, 8);
+    check_sites("mvsnet-conv11, TF32", 0.8, 1, 16);
 }
 
 Test(tensor_accesses, of_a_weight_gradient) {

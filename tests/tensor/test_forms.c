@@ -90,6 +90,14 @@ Test(forms, runs_of_rows_and_folds) {
                BF16, FIRST, "mma-128x64-by-64x32");
 }
 
+Test(forms, two_threads_share_runs_of_a_whole_sector) {
+    check_form(check_layer,
+               LAYER("2x16x3x36", 34, .kernel = 3, .stride = 2, .padding = 1, .output_padding = 1),
+               TF32, FIRST, "mma-128x64-by-64x32");
+    check_form(check_layer, LAYER("2x16x3x4x36", 2, .kernel = 4, .stride = 2, .padding = 1), F16,
+               LAST, "mma-256x16-by-64x16");
+}
+
 Test(forms, neighbouring_threads_trade_their_folds) {
     check_form(check_layer, LAYER("2x16x3x4x9", 8, .kernel = 4, .stride = 2, .padding = 1), BF16,
                LAST, "mma-128x64-by-64x32");
