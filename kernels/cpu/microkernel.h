@@ -34,7 +34,15 @@
 #define INPUTS SHARED
 #endif
 
-#ifndef MULTIPLY_ADD
+/* With several lags and AVX2's 16 registers, LLVM may move the accumulators from one register to
+ * another, and spill some. Written out, the instruction keeps each in its own. */
+#if ALONG_CHANNELS && FOLD_TAPS > 1 && !IS_F64 && LANES == 8 && defined(__FMA__)
+INLINE vec multiply_add_in_place(vec acc, vec a, vec b) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(acc) : "v"(a), "v"(b));
+    return acc;
+}
+#define MULTIPLY_ADD multiply_add_in_place
+#elif !defined(MULTIPLY_ADD)
 #define MULTIPLY_ADD(acc, a, b) ((acc) + (a) * (b))
 #endif
 
