@@ -231,7 +231,7 @@ static void add_candidate(tiling *t, pm_candidates *candidates) {
     char name[32] = "vector";
     if (t->block_vectors)
         snprintf(name, sizeof name, "block-%dx%d%s%s", (int)t->block_rows, (int)block_columns(t),
-                 t->row_k == 2 ? "-dot" : "", t->packed_bytes ? "-packed" : "");
+                 t->row_k == 2 ? "-bf16dot" : "", t->packed_bytes ? "-packed" : "");
     if (t->packed_bytes)
         add_pack_step(&schedule, t);
     pm_step *step = pm_gemm_start_schedule(

@@ -152,7 +152,7 @@ static bool add_candidate(const pm_conv_problem *problem, const pm_cpu_weights *
     };
     snprintf(schedule.tile, sizeof schedule.tile, "%s-%dx%d%s",
              t.block.along_channels ? "unstaged" : "dots", t.block.slots,
-             pm_cpu_panel_channels(&t.block), uses_dot ? "-dot" : "");
+             pm_cpu_panel_channels(&t.block), uses_dot ? "-bf16dot" : "");
     pm_conv_add_packing(&schedule, &weights->packing, weights->bytes, is_prepared);
     double pack_cost = weights->bytes > CACHED_BYTES ? FAR_PACK_COST : PACK_COST;
     if (!is_prepared)

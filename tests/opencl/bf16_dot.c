@@ -108,10 +108,10 @@ static portmem_conv_transpose_desc thick_layer(void) {
 Test(bf16_dot, a_channels_last_layer_and_its_input_gradient_take_it) {
     portmem_conv_transpose_desc desc = thick_layer();
     portmem_plan *plan = plan_layer(&desc);
-    cr_assert_str_eq(info_of(plan).tile, "unstaged-6x16-dot");
+    cr_assert_str_eq(info_of(plan).tile, "unstaged-6x16-bf16dot");
     catch_dots(plan);
     check_layer(&desc, PORTMEM_PLAN_OPTIONS(), 1);
-    check_strided(&desc, PORTMEM_PLAN_OPTIONS(.tile = "unstaged-6x16-dot"), 2);
+    check_strided(&desc, PORTMEM_PLAN_OPTIONS(.tile = "unstaged-6x16-bf16dot"), 2);
 }
 
 Test(bf16_dot, the_same_prepared_weights_serve_a_kernel_without_it) {
@@ -125,11 +125,39 @@ Test(bf16_dot, the_same_prepared_weights_serve_a_kernel_without_it) {
     check_layer(&desc, PORTMEM_PLAN_OPTIONS(.tile = second.tile), 1);
 }
 
+static int count_winograd_candidates(portmem_dtype type) {
+    portmem_conv_transpose_desc desc =
+        in_type(LAYER("1x320x4x4x4", 320, .kernel = 3, .padding = 1), type);
+    desc.input_layout = desc.output_layout = PORTMEM_LAYOUT_CHANNELS_LAST;
+    desc.weight_format = PORTMEM_WEIGHTS_PREPARED;
+    portmem_plan *plan;
+    assert_ok(
+        portmem_conv_transpose_plan(test_context(), &desc,
+                                    &PORTMEM_PLAN_OPTIONS(.math = PORTMEM_MATH_ALLOW_WINOGRAD,
+                                                          .flags = PORTMEM_PLAN_DESCRIBE_ONLY),
+                                    &plan));
+    int count = 0;
+    for (uint32_t i = 0; i < portmem_plan_candidate_count(plan); i++) {
+        portmem_plan_info info = PORTMEM_PLAN_INFO();
+        assert_ok(portmem_plan_get_candidate(plan, i, &info));
+        count += strstr(info.tile, "winograd") != NULL;
+    }
+    portmem_plan_destroy(plan);
+    return count;
+}
+
+/* On a deep layer it shares the direct kernel's prepared weights. */
+Test(bf16_dot, winograd_never_reads_weights_in_pairs) {
+    test_context()->device->info.shared_bytes_per_block = 512 << 10; /* nothing runs */
+    cr_expect_eq(count_winograd_candidates(PORTMEM_DTYPE_F32), 1);
+    cr_expect_eq(count_winograd_candidates(PORTMEM_DTYPE_BF16), 0);
+}
+
 static void check_dot_gemm(gemm_case given, const char *tile) {
     portmem_plan_options options = PORTMEM_PLAN_OPTIONS(.tile = tile);
     portmem_plan *plan;
     assert_ok(portmem_gemm_plan(test_context(), &given.desc, &options, &plan));
-    cr_assert(strstr(info_of(plan).tile, "-dot"), "%s", info_of(plan).tile);
+    cr_assert(strstr(info_of(plan).tile, "-bf16dot"), "%s", info_of(plan).tile);
     catch_dots(plan);
     check_gemm_case(given, options);
 }
@@ -142,7 +170,7 @@ Test(bf16_dot, gemms_take_it_in_each_form) {
         check_dot_gemm(given, NULL);
     }
     check_dot_gemm(GEMM(128, 130, 134, PORTMEM_GEMM_TYPES(PORTMEM_DTYPE_BF16)),
-                   "block-6x16-dot-packed");
+                   "block-6x16-bf16dot-packed");
 }
 
 Test(bf16_dot, a_gemm_with_an_odd_k_does_without) {
@@ -151,7 +179,7 @@ Test(bf16_dot, a_gemm_with_an_odd_k_does_without) {
 
 Test(bf16_dot, subnormal_numbers_count_as_zero) {
     gemm_case given = GEMM(12, 16, 2, PORTMEM_GEMM_TYPES(PORTMEM_DTYPE_BF16));
-    portmem_plan_options options = PORTMEM_PLAN_OPTIONS(.tile = "block-6x16-dot");
+    portmem_plan_options options = PORTMEM_PLAN_OPTIONS(.tile = "block-6x16-bf16dot");
     check_dot_gemm(given, options.tile);
     gemm_trial t = gemm_trial_create(given, 1);
     for (int64_t k = 0; k < 2; k++) {
