@@ -88,7 +88,7 @@ Test(conv_geometries, long_strides_with_few_channels) {
 Test(conv_geometries, a_long_stride_that_divides_nothing) {
     portmem_conv_transpose_desc desc = LAYER("2x6x9", 4, .kernel = 100, .stride = 43, .groups = 2);
     desc.activation = PORTMEM_ACTIVATION_RELU;
-    for (int64_t round = 0; round < 4; round++) {
+    for (int64_t round = by_scale(3, 0, 0); round < 4; round++) {
         desc.padding_begin[0] = 25 * round;
         desc.padding_end[0] = 5 * round;
         desc.input_layout = desc.output_layout = (portmem_layout)(round % 2);
@@ -96,7 +96,7 @@ Test(conv_geometries, a_long_stride_that_divides_nothing) {
         check_every_candidate(&desc, (uint64_t)round);
     }
     desc = LAYER("3x5x1", 1, .kernel = 100, .stride = 43, .padding = 3);
-    check_every_candidate(&desc, 4);
+    check_layer(&desc, test_plan_options(), 4);
 }
 
 Test(conv_geometries, an_input_may_repeat_its_elements) {

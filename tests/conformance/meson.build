@@ -45,14 +45,14 @@ table_parts = {
     'gradients/a_*', 'strided_conv/a_*',
   ],
   # These two together reach each kernel, tile and path that the whole table does under Oclgrind,
-  # but for a 16-bit GEMM's f32 output, which would add a quarter to their time.
+  # but for a 16-bit GEMM's f32 output and for convolutions with slopes. Those would double their
+  # time, and the emulated H100 checks them for the same faults.
   'Oclgrind, default limits': [
     'conv_geometries/every_tile_of_a_depthwise_layer', 'conv_geometries/every_tile_of_a_small_grid',
     'conv_geometries/random_without_workspace', 'conv_geometries/single_inputs_*', 'conv_onnx/*',
-    'conv_operands/slices_*', 'conv_reported/a_long_sum_*', 'epilogues/a_*convolution_*',
-    'epilogues/other_types_*', 'events/*', 'fills/*',
-    'gemm_memory/*', 'gemm_results/*_f64', 'gemm_results/every_tile', 'gemm_results/padding_*',
-    'types/*_rounds_*', 'types/gemms_*', 'types/layers_*',
+    'conv_operands/slices_*', 'conv_reported/a_long_sum_*', 'epilogues/other_types_*', 'events/*',
+    'fills/*', 'gemm_memory/*', 'gemm_results/*_f64', 'gemm_results/every_tile',
+    'gemm_results/padding_*', 'types/*_rounds_*', 'types/gemms_*', 'types/layers_*',
   ],
   'Oclgrind, least limits': [
     '*/random_with_workspace', 'conv_memory/a_run_*', 'conv_reported/output_padding_*',

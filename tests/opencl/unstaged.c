@@ -12,10 +12,10 @@ typedef struct variant {
     portmem_dtype type;
 } variant;
 
-/* Packed, or a slice of a wider buffer. */
-static bool is_channels_last(portmem_layout layout, const int64_t *strides) {
+/* Packed, or a slice of a wider buffer. A width of stride 1 counts as channels-first. */
+static bool is_channels_last(portmem_layout layout, const int64_t *strides, int rank) {
     return layout == PORTMEM_LAYOUT_CHANNELS_LAST ||
-           (layout == PORTMEM_LAYOUT_STRIDED && strides[1] == 1);
+           (layout == PORTMEM_LAYOUT_STRIDED && strides[1] == 1 && strides[1 + rank] > 1);
 }
 
 /* A `conv` is tried as the input's gradient of a `conv_transpose`, whose two sides change places.
@@ -29,8 +29,10 @@ static portmem_conv_transpose_desc draw_layer(const variant *v, bool is_conv, rn
         desc = random_member(
             random, random_filter(random), is_conv ? v->out_channels : v->in_channels,
             is_conv ? v->in_channels : v->out_channels, by_scale(60000, 2000000, 6000000));
-        is_last[is_conv] = is_channels_last(desc.input_layout, desc.input_strides_elements);
-        is_last[!is_conv] = is_channels_last(desc.output_layout, desc.output_strides_elements);
+        is_last[is_conv] =
+            is_channels_last(desc.input_layout, desc.input_strides_elements, desc.spatial_rank);
+        is_last[!is_conv] =
+            is_channels_last(desc.output_layout, desc.output_strides_elements, desc.spatial_rank);
     } while (!(is_last[0] || has_free_input) || !(is_last[1] || has_free_output));
     return in_type(desc, v->type);
 }
@@ -56,7 +58,7 @@ Test(unstaged, bf16_in_pairs_that_are_widened) {
     pose_as_cpu(8, 32 << 10, 3);
     pose_as_zen_4();
     check_variant((variant){"unstaged-6x16", 16, 32, PORTMEM_DTYPE_BF16});
-    check_variant((variant){"unstaged-6x16", 48, 29, PORTMEM_DTYPE_BF16});
+    check_variant((variant){"unstaged-6x16", 32, 13, PORTMEM_DTYPE_BF16});
 }
 
 Test(unstaged, few_input_channels_in_any_layout) {

@@ -3,6 +3,7 @@
 #include "tests/support/conv_trial.h"
 #include "tests/support/fixture.h"
 
+#define MOST_DRAWS 1000000
 #define MOST_OUTPUTS_PER_WORK 8
 
 axis_filter random_filter(rng *random) {
@@ -44,7 +45,10 @@ portmem_conv_transpose_desc random_member(rng *random, axis_filter width, int64_
     static const int64_t groups[] = {1, 1, 1, 2, 3}, inputs[] = {1, 2, 3, 8, 17, 40};
     static const int64_t widths[] = {6, 20, 70};
     portmem_conv_transpose_desc desc;
+    int draws = 0;
     do {
+        if (++draws > MOST_DRAWS)
+            cr_assert_fail("no layer with these channels and this filter is small enough");
         desc = PORTMEM_CONV_TRANSPOSE_DESC(.spatial_rank = (int32_t)rng_between(random, 1, 3));
         desc.batch = rng_between(random, 1, 3);
         desc.groups = RNG_PICK(random, groups);
