@@ -116,7 +116,7 @@ OUTLINE void sweep_k_block(const cpu_gemm_parameters *p, gemm_k_block *k_block,
 #if IS_HALF
         NO_UNROLL
         for (i32 s = 0; s < min(BLOCK_SLOTS, k_block->rows - row); s++)
-            stage_row(staged + s * (p->kc / ROW_K), a + (row + s) * strides.row, k_block->kc);
+            copy_rows_in(staged + s * (p->kc / ROW_K), a + (row + s) * strides.row, k_block->kc);
         sweep_strip(p, k_block, staged, row);
 #else
         sweep_strip(p, k_block, a + row * strides.row, row);

@@ -88,17 +88,6 @@ OUTLINE void pack_panels(const cpu_gemm_parameters *p, PANEL real *panels, GLOBA
     }
 }
 
-/* For a row of A that lies along K. */
-INLINE void stage_row(SHARED real *to, GLOBAL const element *a, i32 kc) {
-    i32 k = 0;
-    NO_UNROLL
-    for (; k + LANES <= kc; k += LANES)
-        VEC_AT(SHARED, to + k) = load_rows(a + ROW_K * k);
-    NO_UNROLL
-    for (; k < kc; k++)
-        to[k] = load_row(a + ROW_K * k);
-}
-
 /* For an A whose rows are neighbours: stages them as [row / BLOCK_SLOTS][kc][BLOCK_SLOTS]. */
 INLINE void stage_strips(SHARED real *strips, GLOBAL const element *a, i64 pitch, i32 kc,
                          i32 rows) {

@@ -14,6 +14,7 @@
 #if IN_PAIRS
 typedef PASTE(uint, LANES) pair_vec;
 typedef vec unaligned_pairs __attribute__((aligned(2)));
+typedef real4 unaligned_pair_quad __attribute__((aligned(2)));
 typedef real unaligned_pair_row __attribute__((aligned(2)));
 #define AS_VEC(bits) PASTE(as_float, LANES)(bits)
 #define AS_PAIRS(rows) PASTE(as_uint, LANES)(rows)
@@ -27,7 +28,14 @@ INLINE vec load_rows(GLOBAL const element *from) {
     return *(GLOBAL const unaligned_pairs *)from;
 }
 
-/* The same where a row's elements lie `k_stride` apart, and LANES rows lie side by side. */
+INLINE void copy_rows_in(SHARED real *to, GLOBAL const element *from, i32 count) {
+    i32 i;
+    MOVE_ALL(count, i, VEC_AT(SHARED, to + i) = load_rows(from + 2 * i),
+             QUAD_AT(SHARED, to + i) = *(GLOBAL const unaligned_pair_quad *)(from + 2 * i),
+             to[i] = load_row(from + 2 * i))
+}
+
+/* One row, and LANES rows side by side, where a row's elements lie `k_stride` apart. */
 INLINE real gather_row(GLOBAL const element *from, i64 k_stride) {
     return as_float(from[0].bits | (u32)from[k_stride].bits << 16);
 }
@@ -38,6 +46,7 @@ INLINE vec gather_rows(GLOBAL const element *from, i64 k_stride) {
 #else
 #define load_row(from) widen(*(from))
 #define load_rows load_vec
+#define copy_rows_in copy_in
 #define gather_row(from, k_stride) widen(*(from))
 #define gather_rows(from, k_stride) load_vec(from)
 #endif

@@ -169,6 +169,7 @@ Test(bf16_dot, gemms_take_it_in_each_form) {
         given.misalignment = 1;
         check_dot_gemm(given, NULL);
     }
+    check_dot_gemm(GEMM(12, 16, 10, PORTMEM_GEMM_TYPES(PORTMEM_DTYPE_BF16)), "block-6x16-bf16dot");
     check_dot_gemm(GEMM(128, 130, 134, PORTMEM_GEMM_TYPES(PORTMEM_DTYPE_BF16)),
                    "block-6x16-bf16dot-packed");
 }
