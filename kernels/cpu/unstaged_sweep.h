@@ -16,6 +16,12 @@
 #define STEP_LINES (STEP_ROWS * ROW_K * LANES / LINE_ELEMENTS) /* of one vector's weights */
 #define PREFETCH_ROWS 40 /* the microkernel takes about as long for these as memory for a line */
 
+/* With many channels, positions lie a large power of two apart and share a set of the first cache.
+ * Prefetches run this far ahead along K, or they would evict the lines that are being read. */
+#define SKEW_ELEMENTS (4 * LINE_ELEMENTS)
+/* From this many channels on, the processor sees each position's lines coming by itself. */
+#define STREAM_ELEMENTS (64 * LINE_ELEMENTS)
+
 /* One panel, over one box. Every pointer is at the panel's first channel. */
 typedef struct panel_sweep {
     GLOBAL const element *input, *weights;
@@ -195,7 +201,9 @@ OUTLINE void sweep_panel(const panel_sweep *sweep) {
         /* The last few blocks take turns among the lines of the next sweep's weights. */
         i64 turn = (u32)(left - 1) / BLOCK_SLOTS;
         vec acc[BLOCK_VECTORS];
-        sum_block(acc, sweep, slots, vectors, later->input - slots->input,
+        sum_block(acc, sweep, slots, vectors,
+                  sweep->in_channels < STREAM_ELEMENTS ? later->input - slots->input + SKEW_ELEMENTS
+                                                       : 0,
                   turn < STEP_LINES ? sweep->next_weights + turn * LINE_ELEMENTS : 0);
         finish_block(sweep, slots, min(left, BLOCK_SLOTS), acc);
     }
