@@ -7,6 +7,10 @@
 #include <math.h>
 #include <string.h>
 
+/* Waiting for a GPU takes about as long as a small layer does, so short runs share one wait. */
+#define BATCH_SECONDS 1e-3
+#define MOST_BATCH_RUNS 100
+
 static void print_log(void *user_data, portmem_log_level level, const char *message) {
     if (level <= PORTMEM_LOG_INFO)
         tell("%s%s", level == PORTMEM_LOG_WARNING ? "warning: " : "", message);
@@ -51,17 +55,18 @@ void job_close(job *j) {
     *j = (job){0};
 }
 
-static exit_status time_once(job *j, progress *line) {
+static exit_status time_runs(job *j, int runs, progress *line) {
     double started = seconds_now();
-    TRY_LIBRARY(j->stream ? j->operation->stream(j, line) : j->operation->enqueue(j, line));
+    for (int i = 0; i < runs; i++)
+        TRY_LIBRARY(j->stream ? j->operation->stream(j, line) : j->operation->enqueue(j, line));
     TRY_LIBRARY(portmem_queue_finish(j->queue));
-    j->seconds = fmin(j->seconds, seconds_now() - started);
+    j->seconds = fmin(j->seconds, (seconds_now() - started) / runs);
     return EXIT_OK;
 }
 
 static exit_status run_with_progress(job *j, const char *label) {
     progress line = progress_start(label);
-    exit_status status = time_once(j, line.is_on_terminal ? &line : NULL);
+    exit_status status = time_runs(j, 1, line.is_on_terminal ? &line : NULL);
     progress_end(&line);
     return status;
 }
@@ -71,7 +76,7 @@ exit_status job_run(job *j) {
 }
 
 exit_status job_time(job *j) {
-    return time_once(j, NULL);
+    return time_runs(j, (int)fmax(1, fmin(MOST_BATCH_RUNS, BATCH_SECONDS / j->seconds)), NULL);
 }
 
 exit_status job_bench(job *j, int64_t repeat) {
@@ -84,7 +89,7 @@ exit_status job_bench(job *j, int64_t repeat) {
     exit_status status = EXIT_OK;
     for (int64_t done = 0; done < repeat && status == EXIT_OK; done++) {
         progress_show(&line, (double)done / (double)repeat);
-        status = time_once(j, NULL);
+        status = time_runs(j, 1, NULL);
     }
     progress_end(&line);
     return status;

@@ -57,7 +57,8 @@ void job_close(job *j);
 exit_status job_run(job *j);
 exit_status job_bench(job *j, int64_t repeat);
 
-/* One more run, with no progress shown; it lowers `seconds` if it is faster. */
+/* One more run, or a batch if `seconds` is short, with no progress shown. It lowers `seconds` if a
+ * run is faster. */
 exit_status job_time(job *j);
 
 /* Marks the times just printed, if the device is the test driver's or Oclgrind's. */

@@ -18,8 +18,11 @@ GEMMS = [(4096, 4096, 4096), (1024, 1024, 1024), (256, 256, 256), (64, 64, 26214
 def tune(host: Host, row: Row) -> None:
     requests, arguments = {}, {}
     for name, layer in layers_of(host).items():
-        requests[name] = {**layer_request(layer, "f32"), "all_candidates": True}
-        arguments[name] = ["conv-transpose", *layer_arguments(layer)]
+        # A record serves one size of element.
+        for dtype in ("f32", "bf16"):
+            case = f"{name}, {dtype}"
+            requests[case] = {**layer_request(layer, dtype), "all_candidates": True}
+            arguments[case] = ["conv-transpose", *layer_arguments(layer), f"--dtype={dtype}"]
     for m, n, k in [] if host.is_small else GEMMS:
         gemm = make_product((m, n, k, 1))
         requests[name_of(gemm)] = {"gemm": gemm, "all_candidates": True}
