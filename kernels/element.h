@@ -29,6 +29,12 @@ typedef REAL real;
 #define ROUND_TO_BF16(value, bits)                                                                 \
     ((value) != (value) ? 0x7fff : ((bits) + 0x7fff + ((bits) >> 16 & 1)) >> 16)
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#define FLOAT_TO_BF16(value) floats_to_bf16_pair(value, 0)
+#else
+#define FLOAT_TO_BF16(value) ROUND_TO_BF16(value, BITS_OF_FLOAT(value))
+#endif
+
 #if IS_HALF
 #include "kernels/dialect.h"
 
@@ -42,7 +48,7 @@ INLINE real widen(element value) {
 }
 
 INLINE unsigned short float_to_bf16(float value) {
-    return (unsigned short)ROUND_TO_BF16(value, BITS_OF_FLOAT(value));
+    return (unsigned short)FLOAT_TO_BF16(value);
 }
 
 INLINE element narrow(real value) {

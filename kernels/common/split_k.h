@@ -24,7 +24,7 @@ typedef struct split_k_dimension {
 typedef struct split_k_parameters {
     epilogue_parameters epilogue;
     split_k_dimension dimensions[SPLIT_K_RANK]; /* from the innermost out */
-    /* What a thread goes through itself. A part of one dimension, or else of size 1. */
+    /* A thread's outputs: one, or a quad that is aligned among the sums and dense in the output. */
     split_k_dimension own;
     i64 elements;
     i64 split_stride;

@@ -1,11 +1,13 @@
 /* Adds the partial sums of split-K, which already hold alpha, and applies the epilogue. A thread
- * takes one output, or a few that lie far apart. With an alpha of 0 the sums are not read. */
+ * takes one output, or a quad of neighbours. With an alpha of 0 the sums are not read. */
 #pragma constants STORAGE STORES_ACC ACTIVATION WIDE_INDICES
 #pragma constants READS_ELEMENTS /* the sums are a vendor's output, in the output's own type */
 
-#include "kernels/common/divide.h"
 #include "kernels/common/epilogue.h"
 #include "kernels/common/split_k.h"
+#include "kernels/common/typed_quads.h"
+
+#define RESULT_TYPE (STORES_ACC && IS_HALF ? TYPE_F32 : STORAGE)
 
 #if READS_ELEMENTS
 typedef element partial_t;
@@ -30,6 +32,32 @@ INLINE real add_splits(GLOBAL const partial_t *partials, i32 splits, i64 stride)
     return sum;
 }
 
+INLINE void add_quads(real *sums, GLOBAL const real *partials, i32 splits, i64 stride) {
+    clear_quad(sums);
+    NO_UNROLL
+    for (i32 first = 0; first < splits; first += SPLIT_K_LOADS) {
+        real values[4 * SPLIT_K_LOADS];
+        UNROLL
+        for (int i = 0; i < SPLIT_K_LOADS; i++, partials += stride) {
+            clear_quad(values + 4 * i);
+            if (first + i < splits)
+                spread_quad(values + 4 * i, 1, *(GLOBAL const real4 *)partials);
+        }
+        UNROLL
+        for (int i = 0; i < 4 * SPLIT_K_LOADS; i++)
+            sums[i % 4] += values[i];
+    }
+}
+
+INLINE real finish(const epilogue_parameters *e, const epilogue_operands *from, real sum,
+                   i64 channel, i64 residual) {
+    if (from->residual)
+        sum += e->beta.value * FROM_RESULT(from->residual[residual]);
+    if (from->bias)
+        sum += FROM_RESULT(from->bias[channel]);
+    return activate(sum, find_slope(e, from->slopes + channel, true));
+}
+
 KERNEL(SPLIT_K_THREADS, 1)
 split_k_reduce(OPERAND(partials), EPILOGUE_OPERANDS, i64 first_block,
                const split_k_parameters p SHARED_MEMORY_ARGUMENT) {
@@ -50,18 +78,18 @@ split_k_reduce(OPERAND(partials), EPILOGUE_OPERANDS, i64 first_block,
     }
     const epilogue_parameters *e = &p.epilogue;
     epilogue_operands to = FIND_EPILOGUE_OPERANDS(e);
-    NO_UNROLL
-    for (i32 i = 0; i < (i32)p.own.size; i++) {
-        real sum = add_splits(OPERAND_AS(const partial_t, partials) + partial,
-                              e->alpha.value == 0 ? 0 : (i32)p.splits, p.split_stride);
-        if (to.residual)
-            sum += e->beta.value * FROM_RESULT(to.residual[residual]);
-        if (to.bias)
-            sum += FROM_RESULT(to.bias[channel]);
-        to.output[output] = TO_RESULT(activate(sum, find_slope(e, to.slopes + channel, true)));
-        partial += p.own.partial_stride;
-        channel += p.own.bias_stride;
-        residual += p.own.residual_stride;
-        output += p.own.output_stride;
+    GLOBAL const partial_t *partials = OPERAND_AS(const partial_t, partials) + partial;
+    i32 splits = e->alpha.value == 0 ? 0 : (i32)p.splits;
+    if (READS_ELEMENTS || p.own.size == 1) {
+        real sum = add_splits(partials, splits, p.split_stride);
+        to.output[output] = TO_RESULT(finish(e, &to, sum, channel, residual));
+        return;
     }
+    real sums[4];
+    add_quads(sums, (GLOBAL const real *)partials, splits, p.split_stride);
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        sums[i] = finish(e, &to, sums[i], channel + i * p.own.bias_stride,
+                         residual + i * p.own.residual_stride);
+    store_four_as(RESULT_TYPE, sums, (GLOBAL char *)(to.output + output), 0, 1, 4, false);
 }

@@ -24,7 +24,7 @@ INLINE real widen_bits(int type, u32 bits) {
 }
 
 INLINE u32 narrow_to_bits(int type, float value) {
-    return type == TYPE_F16 ? float_to_f16(value) : ROUND_TO_BF16(value, BITS_OF_FLOAT(value));
+    return type == TYPE_F16 ? float_to_f16(value) : FLOAT_TO_BF16(value);
 }
 
 INLINE real load_as(int type, GLOBAL const char *base, index_t at) {

@@ -22,7 +22,8 @@ typedef struct pm_simt_tile {
     int32_t most_n;
 } pm_simt_tile;
 
-/* Of those registers, the ones for a step on its way to shared memory, and one for each shift. */
+/* Of those registers, the ones for a step on its way to shared memory, and one for each of its
+ * turns. */
 #define PM_SIMT_FETCH_REGISTERS 25
 
 /* Every problem has a kernel with no more threads than this. */
@@ -49,7 +50,8 @@ typedef struct pm_simt_gemm_tile {
 #define PM_SIMT_GEMM_TILE_COUNT 4
 extern const pm_simt_gemm_tile pm_simt_gemm_tiles[PM_SIMT_GEMM_TILE_COUNT];
 
-/* A thread of the direct transposed convolution has this many rows, and up to this many columns. */
+/* A thread of the direct transposed convolution has this many rows, or in a depthwise layer perhaps
+ * twice as many, and up to this many columns. */
 #define PM_SIMT_RUN 4
 #define PM_SIMT_MAX_RUN_COLUMNS 8
 /* Its registers, besides those for accumulators, inputs and weights. */

@@ -13,7 +13,11 @@
 #define COLUMN_IN_QUAD(i) ((i) / (IS_DIRECT ? 1 : QUAD_FOLD) % QUAD_COLUMNS)
 
 /* Only a thin layer has so little else to do that pairs are worth their code. */
-#define STORES_PAIRS (IS_DIRECT && FOLD == 2 && QUAD_COLUMNS == 1 && !IS_F64)
+#if IS_DIRECT
+#define STORES_PAIRS (!STORES_BY_LANES && FOLD == 2 && QUAD_COLUMNS == 1 && !IS_F64)
+#else
+#define STORES_PAIRS 0
+#endif
 
 /* A thread of the direct kernel has 32 bytes or more in a row, so each of its quads of f32 is half
  * a sector. Two threads then trade quads, where the dialect can and neither may have left. */
@@ -190,25 +194,33 @@ INLINE void add_residual(const simt_conv_transpose_parameters *p, accumulators *
     }
 }
 
-INLINE void store_block(const simt_conv_transpose_parameters *p, accumulators *block,
-                        const output_places *places, const epilogue_operands *to) {
+INLINE void finish_block(const simt_conv_transpose_parameters *p, accumulators *block,
+                         const output_places *places, const epilogue_operands *to) {
     block_finish(block, places->biases);
     if (HAS_RESIDUAL)
         add_residual(p, block, places, to->residual);
     if (activates(&p->epilogue))
         block_activate(block, places->slopes);
-    if (p->output_has_quads && IS_QUAD_ALIGNED(result_t, to->output))
+}
+
+INLINE bool stores_quads(const simt_conv_transpose_parameters *p, GLOBAL const result_t *output) {
+    return p->output_has_quads && IS_QUAD_ALIGNED(result_t, output);
+}
+
+INLINE void store_block(const simt_conv_transpose_parameters *p, const accumulators *block,
+                        const output_places *places, GLOBAL result_t *output) {
+    if (stores_quads(p, output))
 #if TRADES_QUADS
-        store_sectors(p, block, places, to->output);
+        store_sectors(p, block, places, output);
 #else
-        store_rows(p, block, places, to->output, true);
+        store_rows(p, block, places, output, true);
 #endif
 #if STORES_PAIRS
-    else if (p->output_has_pairs && (u64)to->output % (2 * sizeof(result_t)) == 0)
-        store_pairs(block, places, to->output);
+    else if (p->output_has_pairs && (u64)output % (2 * sizeof(result_t)) == 0)
+        store_pairs(block, places, output);
 #endif
     else
-        store_rows(p, block, places, to->output, false);
+        store_rows(p, block, places, output, false);
 }
 
 #endif

@@ -11,7 +11,7 @@
 #define PM_KERNELS_SIMT_IM2COL_H
 
 #include "kernels/common/indices.h"
-#include "kernels/simt/elements.h"
+#include "kernels/common/quads.h"
 #include "kernels/simt/im2col_parameters.h"
 
 /* Offsets are unsigned, since a position's may lie before the image and wrap around. */

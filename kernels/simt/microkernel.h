@@ -7,7 +7,7 @@
 #define PM_KERNELS_SIMT_MICROKERNEL_H
 
 #include "kernels/common/epilogue.h"
-#include "kernels/simt/elements.h"
+#include "kernels/common/quads.h"
 
 #define THREAD_ACC (FOLD * THREAD_M * THREAD_N)
 #define ACC_INDEX(fold, row, column) (((fold)*THREAD_M + (row)) * THREAD_N + (column))

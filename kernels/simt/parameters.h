@@ -17,10 +17,12 @@ typedef struct simt_digit {
 
 /* The depth or the height at stride 2, where a thread of the direct kernel owns both phases. At
  * step i of the walk, a phase has tap first_tap + phase + 2i, if the filter has that one. The
- * axis's strides of the output and the weights are then those of two phases. */
+ * axis's strides of the output and the weights are then those of two phases. The axis starts `crop`
+ * outputs before the tensor does, if that lets both phases read the same inputs. */
 typedef struct simt_outer_fold {
     i32 first_tap;
     i32 taps;
+    i32 crop;
 } simt_outer_fold;
 
 /* A block's number holds, least first: its column tile, its phases, its split of the input
@@ -53,7 +55,7 @@ typedef struct simt_conv_transpose_parameters {
     i32 input_has_quads;  /* if the operand is aligned, so is each quad, and none is partial */
     i32 output_has_quads; /* likewise */
     i32 output_has_pairs; /* the same for the two folds of a position */
-    i32 unused;
+    i32 output_has_rows;  /* all outputs of a run are neighbours */
 } simt_conv_transpose_parameters;
 
 /* Packing turns each group's (in_channels, out_channels, taps) into (taps, in_channels, pitch), a

@@ -9,6 +9,7 @@
 #pragma constants FOLD TAPS LEAD CONTIGUOUS_ROWS            /* conv_transpose_walk.h */
 #pragma constants QUAD_ROWS QUAD_COLUMNS                    /* conv_transpose_store.h */
 #pragma constants TILE_M TILE_N PACKED_WEIGHTS CHANNEL_TAIL /* conv_transpose_stage.h */
+#pragma constants ROW_THREADS
 
 #define IS_DIRECT 0
 
@@ -33,10 +34,9 @@ typedef struct column_place {
     i32 channel;
 } column_place;
 
-/* Deals each 32 positions to the rows so that a warp's stores join into whole lines. */
-INLINE int row_position(int row) {
-    int lane = row / 4 % LANES_DOWN, i = row % 4;
-    return row / 32 * 32 + (i / QUAD_ROWS * LANES_DOWN + lane) * QUAD_ROWS + i % QUAD_ROWS;
+INLINE position find_row(const simt_conv_transpose_parameters *p, const block_share *share,
+                         int row) {
+    return find_position(p, share->tile * TILE_M + row_position(row));
 }
 
 INLINE column_place find_column(const simt_conv_transpose_parameters *p, i32 column) {
@@ -62,11 +62,11 @@ INLINE i64 read_offset(SHARED const place_table *table, int index) {
 }
 
 INLINE void write_places(SHARED place_table *table, const simt_conv_transpose_parameters *p,
-                         const block_share *share, const position *place,
-                         const epilogue_operands *outputs) {
+                         const block_share *share, const epilogue_operands *outputs) {
     if (THREAD < TILE_M) {
+        position place = find_row(p, share, THREAD % TILE_M);
         index_t room;
-        write_offset(table, THREAD, find_output(p, share, place, &room));
+        write_offset(table, THREAD, find_output(p, share, &place, &room));
         table->row_outputs[THREAD] = outputs_in_room(room);
     }
     if (THREAD < TILE_N) {
@@ -108,7 +108,7 @@ INLINE void multiply_stage(accumulators *block, SHARED const real4 *stage) {
     UNROLL
     for (int i = 0; i < TILE_K * SHIFTS; i++) {
         real rows[THREAD_M], columns[THREAD_N];
-        read_fragment(rows, THREAD_M, inputs + i * (TILE_M / 4), LANES_DOWN);
+        read_fragment(rows, THREAD_M, inputs + i * (INPUT_PITCH / 4), LANES_DOWN);
         UNROLL
         for (int fold = 0; fold < FOLD; fold++) {
             int tap = WINDOW_TAP(i % SHIFTS, fold);
@@ -122,31 +122,41 @@ INLINE void multiply_stage(accumulators *block, SHARED const real4 *stage) {
     block_end_step(block);
 }
 
-/* The thread's cursor, before any tap moves it. */
-INLINE fetch_cursor find_origin(const simt_conv_transpose_parameters *p, const block_share *share,
-                                index_t sample, const tap_range *ranges,
-                                GLOBAL const element *input, GLOBAL const element *weight) {
+/* With the positions of the thread's first and last row. The walk gives the offsets of the first.
+ */
+INLINE void find_origin(fetch_origin *origin, const simt_conv_transpose_parameters *p,
+                        const block_share *share, const position *place, const position *last_place,
+                        const tap_range *ranges, GLOBAL const element *input,
+                        GLOBAL const element *weight) {
+    index_t to_last = 0, to_channel = FETCHED_CHANNEL * INPUT_CHANNEL_STRIDE(p);
+    UNROLL
+    for (int a = 0; a < AXES; a++)
+        to_last += (last_place->at[a] - place->at[a]) * (index_t)p->axes[a].input_stride;
+    origin->inputs[FETCHED_ROWS - 1] =
+        input + (share_input(p, share, last_place->sample) + to_channel + to_last);
+    origin->inputs[0] = input + (share_input(p, share, place->sample) + to_channel);
     i32 column = share->first_column + WEIGHT_COLUMN;
     column = column < p->columns ? column : 0;
     index_t column_offset = PACKED_WEIGHTS ? column : find_column(p, column).weight_offset;
-    fetch_cursor origin;
-    origin.input =
-        input + (share_input(p, share, sample) + FETCHED_CHANNEL * INPUT_CHANNEL_STRIDE(p));
-    origin.weight =
+    origin->weight =
         weight + (share_weight(p, share, ranges) + column_offset +
                   WEIGHT_LINE * WEIGHT_CHANNEL_STRIDE(p) + WEIGHT_TEAM * WEIGHT_TAP_STRIDE(p));
-    origin.present = 0;
-    origin.channels_left = share->channels;
-    return origin;
 }
 
-/* The first step of the walk's tap. It has no channels if the walk is over. */
-INLINE fetch_cursor start_tap(const fetch_cursor *origin, const simt_conv_transpose_parameters *p,
-                              const tap_walk *walk, bool has_tap) {
+/* The first step of a tap, with the walks of the thread's first and last row. It has no channels if
+ * the walk is over. */
+INLINE fetch_cursor start_tap(const simt_conv_transpose_parameters *p, const block_share *share,
+                              const tap_walk *walk, const tap_walk *last_walk, bool has_tap) {
     fetch_cursor cursor;
-    cursor.input = origin->input + walk_input(walk, p, SHIFTS, &cursor.present);
-    cursor.weight = origin->weight + walk_weight(walk, p);
-    cursor.channels_left = has_tap ? origin->channels_left : 0;
+    cursor.input = walk_input(walk, p, SHIFTS, &cursor.present);
+    cursor.present = in_turns(cursor.present);
+    if (FETCHED_ROWS > 1) {
+        u32 present;
+        walk_input(last_walk, p, 1, &present);
+        cursor.present |= present << 1;
+    }
+    cursor.weight = walk_weight(walk, p);
+    cursor.channels_left = has_tap ? share->channels : 0;
     return cursor;
 }
 
@@ -158,25 +168,28 @@ simt_conv_transpose_tiled(OPERAND(input), OPERAND(weight), EPILOGUE_OPERANDS, i6
         return;
     const simt_conv_transpose_parameters *p = &parameters;
     block_share share = find_share(p, (index_t)first_block + BLOCK_INDEX, TILE_N);
-    position place = find_position(p, share.tile * TILE_M + row_position(FETCHED_ROW));
+    position place = find_row(p, &share, FETCHED_ROW);
+    position last_place = find_row(p, &share, FETCHED_ROW + (FETCHED_ROWS - 1) * ROW_STEP);
     GLOBAL const element *input = OPERAND_AS(const element, input);
     bool has_quads = p->input_has_quads && IS_QUAD_ALIGNED(element, input);
     tap_range ranges[AXES];
     find_ranges(ranges, p, &share);
     skip_padded_taps(ranges, p, share.tile);
-    fetch_cursor origin =
-        find_origin(p, &share, place.sample, ranges, input, OPERAND_AS(const element, weight));
-    tap_walk walk;
+    fetch_origin origin;
+    find_origin(&origin, p, &share, &place, &last_place, ranges, input,
+                OPERAND_AS(const element, weight));
+    tap_walk walk, last_walk;
     walk_start(&walk, p, ranges, &place);
+    walk_start(&last_walk, p, ranges, &last_place);
     bool has_tap = walk_has_taps(&walk);
-    fetch_cursor cursor = start_tap(&origin, p, &walk, has_tap);
+    fetch_cursor cursor = start_tap(p, &share, &walk, &last_walk, has_tap);
     fetched_step step;
     if (has_tap)
-        fetch_step(&step, p, &cursor, has_quads);
+        fetch_step(&step, p, &origin, &cursor, has_quads);
     SHARED real4 *stages = (SHARED real4 *)shared_memory;
     SHARED place_table *table = (SHARED place_table *)(stages + 2 * STAGE_REALS / 4);
     epilogue_operands outputs = FIND_EPILOGUE_OPERANDS(&p->epilogue);
-    write_places(table, p, &share, &place, &outputs);
+    write_places(table, p, &share, &outputs);
 
     accumulators block;
     block_clear(&block);
@@ -184,14 +197,15 @@ simt_conv_transpose_tiled(OPERAND(input), OPERAND(weight), EPILOGUE_OPERANDS, i6
     NO_UNROLL
     while (has_tap) {
         has_tap = walk_advance(&walk);
-        fetch_cursor next_tap = start_tap(&origin, p, &walk, has_tap);
+        walk_advance(&last_walk);
+        fetch_cursor next_tap = start_tap(p, &share, &walk, &last_walk, has_tap);
         i32 channel = 0;
         NO_UNROLL
         do {
             write_stage((SHARED real *)(stages + stage), &step, has_quads);
             advance_cursor(&cursor, p, &next_tap);
             if (cursor.channels_left > 0)
-                fetch_step(&step, p, &cursor, has_quads);
+                fetch_step(&step, p, &origin, &cursor, has_quads);
             BARRIER();
             multiply_stage(&block, stages + stage);
             stage ^= STAGE_REALS / 4;
@@ -206,6 +220,7 @@ simt_conv_transpose_tiled(OPERAND(input), OPERAND(weight), EPILOGUE_OPERANDS, i6
     for (int i = 0; i < THREAD_N; i++)
         places.slopes[i] = load_slope(p, &outputs, share.group,
                                       find_column(p, share.first_column + tile_column(i)).channel);
-    store_block(p, &block, &places, &outputs);
+    finish_block(p, &block, &places, &outputs);
+    store_block(p, &block, &places, outputs.output);
     LAST_BARRIER();
 }

@@ -3,7 +3,7 @@
  * apart, so that neighbouring threads still write neighbouring elements. */
 #pragma constants THREADS MIN_BLOCKS WIDE_INDICES
 
-#include "kernels/simt/typed_quads.h"
+#include "kernels/common/typed_quads.h"
 
 typedef real value_t;
 

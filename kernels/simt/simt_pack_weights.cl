@@ -5,7 +5,7 @@
 #define WIDE_INDICES 1
 
 #include "kernels/common/indices.h"
-#include "kernels/simt/elements.h"
+#include "kernels/common/quads.h"
 #include "kernels/simt/parameters.h"
 
 #define SIDE SIMT_PACK_SIDE
@@ -28,20 +28,23 @@ simt_pack_weights(OPERAND(plain), OPERAND(packed), i64 first_block,
     i64 first_filter = (group * p.in_channels.value + in_channel) * p.out_channels + first_channel;
     GLOBAL const element *plain =
         OPERAND_AS(const element, plain) + first_filter * p.taps + first_tap + lane;
+    plain += first_line * p.taps;
+    i32 channels = first_tap + lane < p.taps ? p.out_channels - first_channel - first_line : 0;
     UNROLL
-    for (int i = 0; i < SIDE; i += LINE_STEP) {
-        int line = first_line + i;
-        bool is_there = first_tap + lane < p.taps && first_channel + line < p.out_channels;
-        square[line * SIMT_PACK_PITCH + lane] = load_element(plain + line * p.taps, is_there);
-    }
+    for (int i = 0; i < SIDE; i += LINE_STEP, plain += LINE_STEP * p.taps)
+        square[(first_line + i) * SIMT_PACK_PITCH + lane] = load_element(plain, i < channels);
     BARRIER();
 
     i64 tap_stride = (i64)p.in_channels.value * p.pitch;
     GLOBAL element *packed = OPERAND_AS(element, packed) +
                              (group * p.taps + first_tap) * tap_stride + in_channel * p.pitch +
                              first_channel + lane;
-    for (int line = first_line; line < SIDE; line += LINE_STEP)
-        if (first_tap + line < p.taps && first_channel + lane < p.pitch)
-            packed[line * tap_stride] = narrow(square[lane * SIMT_PACK_PITCH + line]);
+    packed += first_line * tap_stride;
+    i64 taps_left = first_channel + lane < p.pitch ? p.taps - first_tap - first_line : 0;
+    i32 taps = taps_left < SIDE ? (i32)taps_left : SIDE;
+    UNROLL
+    for (int i = 0; i < SIDE; i += LINE_STEP, packed += LINE_STEP * tap_stride)
+        if (i < taps)
+            *packed = narrow(square[lane * SIMT_PACK_PITCH + first_line + i]);
     LAST_BARRIER();
 }

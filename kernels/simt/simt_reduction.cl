@@ -3,7 +3,7 @@
  * its first thread then joins the windows of x for up to four outputs. */
 #pragma constants THREADS MIN_BLOCKS SHARED_BYTES WIDE_INDICES
 
-#include "kernels/simt/typed_quads.h"
+#include "kernels/common/typed_quads.h"
 
 typedef real value_t;
 

@@ -8,12 +8,7 @@
 /* PoCL compiles a kernel again for more threads than 65,535, which would be inside a run. */
 #define MAX_CPU_BLOCKS (65000 / SPLIT_K_THREADS)
 #define MAX_BLOCKS 65535
-
-/* On a GPU, finding its place takes a thread longer than adding its splits. So it takes several
- * outputs, while that leaves enough threads, and neighbouring ones with neighbouring outputs. */
-#define MAX_OWN_OUTPUTS 8
-#define MIN_THREADS 65536
-#define MIN_NEIGHBOURS 32
+#define QUAD_ALIGNMENT_BYTES 16
 
 pm_split_output pm_conv_output(const conv_geometry *geometry, portmem_dtype type) {
     pm_split_output output = {geometry->batch * geometry->groups * geometry->out_channels, type};
@@ -76,35 +71,40 @@ split_k_parameters pm_split_k_of_conv(conv_geometry *conv, portmem_dtype type, i
     return reduction;
 }
 
-/* Moves the outermost part of some dimension to the threads' own. */
-static void choose_own_outputs(split_k_parameters *reduction) {
-    int64_t inner = 1;
-    split_k_dimension *best = NULL;
-    for (split_k_dimension *d = reduction->dimensions; d < reduction->dimensions + SPLIT_K_RANK;
-         d++) {
-        inner *= pm_max(1, d->size);
-        for (int64_t count = reduction->own.size + 1; count <= MAX_OWN_OUTPUTS; count++)
-            if (d->size >= count && d->size % count == 0 && inner / count >= MIN_NEIGHBOURS &&
-                reduction->elements / count >= MIN_THREADS) {
-                best = d;
-                reduction->own.size = count;
-            }
+static bool follows(const split_k_dimension *outer, const split_k_dimension *inner) {
+    return outer->partial_stride == inner->size * inner->partial_stride &&
+           outer->bias_stride == inner->size * inner->bias_stride &&
+           outer->residual_stride == inner->size * inner->residual_stride &&
+           outer->output_stride == inner->size * inner->output_stride;
+}
+
+/* Finding its place takes a thread longer than adding its splits, so it takes a quad if it can. */
+static void try_quads(split_k_parameters *reduction) {
+    split_k_dimension *row = reduction->dimensions;
+    int64_t outer = reduction->split_stride;
+    bool is_joined = true;
+    for (split_k_dimension *d = row + 1; d < row + SPLIT_K_RANK; d++) {
+        is_joined = is_joined && (d->size <= 1 || follows(d, row));
+        if (is_joined) {
+            row->size *= pm_max(1, d->size);
+            d->size = 1;
+        }
+        outer |= d->size > 1 ? d->partial_stride : 0;
     }
-    if (!best)
+    if (row->partial_stride != 1 || row->output_stride != 1 || (row->size | outer) % 4 != 0)
         return;
-    int64_t rest = best->size /= reduction->own.size;
-    reduction->own.partial_stride = rest * best->partial_stride;
-    reduction->own.bias_stride = rest * best->bias_stride;
-    reduction->own.residual_stride = rest * best->residual_stride;
-    reduction->own.output_stride = rest * best->output_stride;
+    reduction->own = *row;
+    reduction->own.size = 4;
+    *row = (split_k_dimension){row->size / 4, 4, 4 * row->bias_stride, 4 * row->residual_stride,
+                               .output_stride = 4};
 }
 
 pm_step *pm_split_k_add_step(pm_schedule *schedule, split_k_parameters reduction,
                              portmem_dtype type, pm_step_operand partials, uint32_t slot) {
     bool is_wide = reduction.elements > INT32_MAX;
     reduction.own = (split_k_dimension){.size = 1};
-    if (schedule->engine != PORTMEM_ENGINE_CPU)
-        choose_own_outputs(&reduction);
+    if (partials.slot == PM_SLOT_WORKSPACE && partials.offset_bytes % QUAD_ALIGNMENT_BYTES == 0)
+        try_quads(&reduction);
     for (int i = 0; i < SPLIT_K_RANK; i++) {
         split_k_dimension *dimension = &reduction.dimensions[i];
         dimension->size = pm_max(1, dimension->size);

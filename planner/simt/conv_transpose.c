@@ -93,7 +93,7 @@ static void make_schedule(const planning *plan, pm_simt_lowered lowered, const p
     *schedule = (pm_schedule){.engine = PORTMEM_ENGINE_SIMT, .multiply_adds = plan->multiply_adds};
     snprintf(schedule->tile, sizeof schedule->tile, "%s-%dx%d-by-%dx%d",
              lowered.form.is_direct ? "direct" : "tiled",
-             shape->tile_m * (lowered.form.is_direct ? PM_SIMT_RUN : 1),
+             lowered.form.is_direct ? shape->block.threads * lowered.form.run : shape->tile_m,
              shape->tile_n * lowered.fold, shape->thread_m, shape->thread_n * lowered.fold);
     if (lowered.form.reads_packed)
         pm_simt_add_packing(schedule, &plan->pack, lowered.form.type, plan->has_prepared_weights,
@@ -126,7 +126,8 @@ static bool should_pack(const planning *plan) {
 static int32_t add_tiled(const planning *plan, pm_candidates *candidates) {
     pm_simt_lowered lowered;
     pm_simt_form form = {.type = plan->output.type,
-                         .reads_packed = plan->has_prepared_weights || should_pack(plan)};
+                         .reads_packed = plan->has_prepared_weights || should_pack(plan),
+                         .run = 1};
     pm_simt_lower(&lowered, plan->geometry, form);
     int64_t width = (int64_t)lowered.parameters.columns * lowered.fold;
     int32_t fewest_threads = INT32_MAX;
@@ -144,25 +145,35 @@ static int32_t add_tiled(const planning *plan, pm_candidates *candidates) {
     return fewest_threads;
 }
 
+/* A team adds its sums by shuffles, which OpenCL 1.2 lacks. */
+static int32_t largest_team(const planning *plan, const pm_simt_lowered *lowered) {
+    bool has_shuffles = plan->device->backend == PORTMEM_BACKEND_CUDA;
+    return has_shuffles && lowered->outer_phases > 1 && !lowered->contiguous_rows ? 2 : 1;
+}
+
 /* More phases in a thread save loads, but leave fewer blocks. False if nothing fits. */
-static bool make_direct_schedule(const planning *plan, int32_t threads, pm_schedule *best) {
+static bool make_direct_schedule(const planning *plan, int32_t threads, int32_t run,
+                                 pm_schedule *best) {
     pm_simt_form form = {.type = plan->output.type,
                          .is_direct = true,
                          .reads_packed = plan->has_prepared_weights,
+                         .run = run,
                          .most_outer_phases = MAX_OUTER_PHASES};
     bool fits = false;
     while (form.most_outer_phases > 0) {
         pm_simt_lowered lowered;
         pm_simt_lower(&lowered, plan->geometry, form);
         form.most_outer_phases = lowered.outer_phases / 2;
-        pm_simt_shape shape;
-        if (!pm_simt_direct_shape(&lowered, threads, plan->device, &shape))
-            continue;
-        pm_schedule schedule;
-        make_schedule(plan, lowered, &shape, &schedule);
-        if (!fits || schedule.cost < best->cost)
-            *best = schedule;
-        fits = true;
+        for (int32_t team = 1; team <= largest_team(plan, &lowered); team++) {
+            pm_simt_shape shape;
+            if (!pm_simt_direct_shape(&lowered, threads, team, plan->device, &shape))
+                continue;
+            pm_schedule schedule;
+            make_schedule(plan, lowered, &shape, &schedule);
+            if (!fits || schedule.cost < best->cost)
+                *best = schedule;
+            fits = true;
+        }
     }
     return fits;
 }
@@ -172,7 +183,7 @@ static void add_direct(const planning *plan, bool needs_fallback, pm_candidates 
     double least_cost = 0;
     for (int32_t threads = 2 * PM_SIMT_MIN_THREADS; threads >= PM_SIMT_MIN_THREADS; threads /= 2) {
         pm_schedule schedule;
-        if (!make_direct_schedule(plan, threads, &schedule))
+        if (!make_direct_schedule(plan, threads, PM_SIMT_RUN, &schedule))
             continue;
         schedule.cost = least_cost = schedule.cost > least_cost ? schedule.cost : least_cost;
         pm_candidates_add(candidates, &schedule);
@@ -200,4 +211,10 @@ void pm_simt_plan_conv_transpose(const pm_conv_problem *problem, const pm_reques
                           add_tiled(&plan, candidates) > PM_SIMT_MIN_THREADS;
     if (needs_fallback || geometry->out_channels <= MAX_DIRECT_OUT_CHANNELS)
         add_direct(&plan, needs_fallback, candidates);
+    /* A depthwise thread has so few multiply-adds that it would spend its time finding its place.
+     */
+    pm_schedule longer;
+    if (geometry->in_channels == 1 && geometry->out_channels == 1 &&
+        make_direct_schedule(&plan, 2 * PM_SIMT_MIN_THREADS, 2 * PM_SIMT_RUN, &longer))
+        pm_candidates_add(candidates, &longer);
 }

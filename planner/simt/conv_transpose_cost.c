@@ -31,7 +31,7 @@ static double mean_outer_phases(const simt_conv_transpose_parameters *p) {
 }
 
 static double step_multiply_adds(const pm_simt_lowered *lowered, const pm_simt_shape *shape) {
-    return mean_outer_phases(&lowered->parameters) * shape->tile_k * lowered->taps *
+    return mean_outer_phases(&lowered->parameters) * shape->tile_k / shape->team * lowered->taps *
            shape->thread_m * shape->thread_n;
 }
 
@@ -46,13 +46,18 @@ double pm_simt_issued_multiply_adds(const pm_simt_lowered *lowered, const pm_sim
            mean_steps(&lowered->parameters, shape) * step_multiply_adds(lowered, shape);
 }
 
-static double input_cycles(const pm_simt_lowered *lowered, const pm_simt_shape *shape, double run) {
+static double input_cycles(const pm_simt_lowered *lowered, const pm_simt_shape *shape) {
     const simt_conv_transpose_parameters *p = &lowered->parameters;
-    double stride = p->thread_groups.value > 1 ? 1 : run * (double)p->axes[AXIS_W].input_stride;
+    double stride =
+        p->thread_groups.value > 1 ? 1 : lowered->form.run * (double)p->axes[AXIS_W].input_stride;
     double loads = shape->input_fetches;
     if (p->input_has_quads)
-        loads = lowered->contiguous_rows ? loads - 3 * shape->tile_k : loads / 4;
-    return loads * pm_simt_lines_touched(stride, lowered->form.type);
+        loads =
+            lowered->contiguous_rows ? loads - 0.75 * lowered->form.run * shape->tile_k : loads / 4;
+    /* Channels-last, some neighbouring threads ask for the same line. */
+    int32_t sharers = lowered->form.is_direct ? shape->team : lowered->shifts * shape->row_threads;
+    return loads * pm_simt_lines_touched(stride, lowered->form.type) /
+           (lowered->contiguous_rows ? 1 : sharers);
 }
 
 static pm_simt_step_work tiled_step(const pm_simt_lowered *lowered, const pm_simt_shape *shape) {
@@ -67,7 +72,7 @@ static pm_simt_step_work tiled_step(const pm_simt_lowered *lowered, const pm_sim
     return (pm_simt_step_work){
         .instructions =
             step_multiply_adds(lowered, shape) + reads + 4 * fetches + STEP_INSTRUCTIONS,
-        .memory_cycles = 2 * reads + input_cycles(lowered, shape, 1) + shape->input_fetches +
+        .memory_cycles = 2 * reads + input_cycles(lowered, shape) + shape->input_fetches +
                          weights * (weight_lines + 1),
         .prefetches = true,
     };
@@ -79,7 +84,7 @@ static pm_simt_step_work direct_step(const pm_simt_lowered *lowered, const pm_si
     return (pm_simt_step_work){
         .instructions = step_multiply_adds(lowered, shape) + reads + 2 * shape->input_fetches +
                         12 * weights / shape->block.threads + STEP_INSTRUCTIONS,
-        .memory_cycles = 2 * reads + input_cycles(lowered, shape, PM_SIMT_RUN),
+        .memory_cycles = 2 * reads + input_cycles(lowered, shape),
     };
 }
 

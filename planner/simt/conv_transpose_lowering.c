@@ -12,7 +12,8 @@
 #define MAX_DIRECT_FILTER 48
 
 /* Of a thread of the direct kernel, over all its phases. */
-#define MAX_DIRECT_ACC_BYTES 256
+#define MAX_DIRECT_ACC_BYTES 512
+#define MAX_STAGED_FILTER 64      /* of one input channel; this keeps the stage within 16 KiB */
 #define MIN_OUTER_FOLD_CHANNELS 4 /* from here on the weights are staged */
 
 /* More rows, columns or channels than a tile reaches past the end of a tensor. */
@@ -114,20 +115,24 @@ static void fold_width(pm_simt_lowered *lowered, conv_axis *width, int32_t out_c
 static void fold_outer_axes(pm_simt_lowered *lowered, conv_geometry *geometry, int32_t *folds) {
     int64_t columns = geometry->out_channels;
     int64_t acc_bytes =
-        columns * lowered->fold * PM_SIMT_RUN * pm_dtype_acc_bytes(lowered->form.type);
+        columns * lowered->fold * lowered->form.run * pm_dtype_acc_bytes(lowered->form.type);
     lowered->outer_phases = 1;
-    if (lowered->has_long_k || columns > 4 || geometry->in_channels < MIN_OUTER_FOLD_CHANNELS)
+    if (lowered->has_long_k || columns > PM_SIMT_MAX_RUN_COLUMNS ||
+        geometry->in_channels < MIN_OUTER_FOLD_CHANNELS)
         return;
     for (int a = AXIS_H; a >= 0; a--) {
         conv_axis *axis = &geometry->axes[a];
         int32_t phases = 2 * lowered->outer_phases;
         if (phases > lowered->form.most_outer_phases || axis->stride != 2 || axis->dilation != 1 ||
             phases * acc_bytes > MAX_DIRECT_ACC_BYTES ||
-            phases * columns * lowered->taps > MAX_DIRECT_FILTER)
+            phases * columns * lowered->taps > MAX_STAGED_FILTER)
             return;
+        int32_t crop = axis->taps % 2 == 0 && axis->padding % 2 != 0 && axis->output < INT32_MAX;
+        axis->padding -= crop;
+        axis->output += crop;
         int64_t last_shift = pm_floor_div((int64_t)axis->padding + 1, 2);
         int32_t first_tap = (int32_t)(axis->padding - 2 * last_shift);
-        lowered->parameters.outer_folds[a] = (simt_outer_fold){first_tap, axis->taps};
+        lowered->parameters.outer_folds[a] = (simt_outer_fold){first_tap, axis->taps, crop};
         lowered->outer_phases = phases;
         folds[a] = 2;
         geometry->weight_first += first_tap * axis->weight_stride;
@@ -222,6 +227,7 @@ static void find_output_quads(pm_simt_lowered *lowered, bool writes_channels, bo
         lowered->quad_rows = 4 / lowered->fold;
         bool has_rows =
             p->output_fold_stride == 1 && width->stride * width->output_stride == lowered->fold;
+        p->output_has_rows = has_rows;
         p->output_has_quads = has_rows && (outer | least->output_stride | width->output) % 4 == 0;
         p->output_has_pairs = has_rows && (outer | least->output_stride | width->output) % 2 == 0;
     }
@@ -246,8 +252,7 @@ void pm_simt_lower(pm_simt_lowered *lowered, const conv_geometry *geometry, pm_s
     lowered->positions = p->batch = simple.batch;
     for (int a = 0; a < AXES; a++) {
         bool is_width = a == AXIS_W;
-        p->axes[a] =
-            pm_phase_axis(&simple.axes[a], folds[a], is_width && form.is_direct ? PM_SIMT_RUN : 1);
+        p->axes[a] = pm_phase_axis(&simple.axes[a], folds[a], is_width ? form.run : 1);
         lowered->positions *= p->axes[a].positions.value;
     }
     p->input_batch_stride = simple.input_batch_stride;
@@ -280,7 +285,7 @@ bool pm_simt_needs_wide_indices(const pm_simt_lowered *lowered) {
         const phase_axis *axis = &p->axes[a];
         double positions = axis->positions.value;
         if (a == AXIS_W)
-            positions = positions * (lowered->form.is_direct ? PM_SIMT_RUN : 1) + lowered->shifts;
+            positions = positions * lowered->form.run + lowered->shifts;
         double shifts = abs(axis->padding_shift) + 1 + (double)axis->taps * axis->shift_step;
         input += (positions + shifts) * (double)axis->input_stride;
         weight += axis->tap_step.value * (double)axis->weight_stride;

@@ -8,7 +8,8 @@ typedef struct pm_simt_form {
     portmem_dtype type;
     bool is_direct;            /* for the direct kernel, not the tiled one */
     bool reads_packed;         /* the weights are as pm_simt_packing() lays them out */
-    int32_t most_outer_phases; /* of a thread of the direct kernel */
+    int32_t run;               /* the positions of a thread of the direct kernel; otherwise 1 */
+    int32_t most_outer_phases; /* of such a thread */
 } pm_simt_form;
 
 /* The lower-case names of the kernels' constants. They follow from the filter and the layouts, and

@@ -110,6 +110,26 @@ Test(simt_accesses, a_thin_layer_stores_whole_sectors_in_both_layouts) {
     }
 }
 
+Test(simt_accesses, rows_of_an_odd_width_are_stored_by_neighbouring_lanes) {
+    run_pass(FORWARD, LAYER("1x16x16x32x64", 8, .kernel = 3, .stride = 2, .padding = 1));
+    CHECK_SITES({"store_by_lanes", .is_store = true, .bytes = 4, .most_waste = 0.25});
+    run_pass(FORWARD, LAYER("32x24x8202", 24, .kernel = 12, .stride = 2, .groups = 24));
+    CHECK_SITES({"store_by_lanes", .is_store = true, .bytes = 4, .most_waste = 0.25});
+}
+
+/* A thread that loaded a quad of its own position alone would waste half of every sector. */
+Test(simt_accesses, channels_last_threads_share_the_sectors_of_their_inputs) {
+    portmem_conv_transpose_desc descs[] = {
+        LAYER("2x256x20x40x40", 128, .kernel = 2, .stride = 2),
+        LAYER("2x32x48x48x48", 2, .kernel = 3, .stride = 2, .padding = 1, .output_padding = 1),
+    };
+    for (size_t i = 0; i < COUNT(descs); i++) {
+        descs[i].input_layout = descs[i].output_layout = PORTMEM_LAYOUT_CHANNELS_LAST;
+        run_pass(FORWARD, descs[i]);
+        CHECK_SITES({i == 0 ? "fetch_input_quads" : "load_quad", .bytes = 16});
+    }
+}
+
 Test(simt_accesses, a_large_gemm_stores_quads) {
     portmem_gemm_desc desc = PORTMEM_GEMM_DESC(.m = 4096, .n = 4096, .k = 4096);
     uint64_t bytes = 4096 * 4096 * sizeof(float);

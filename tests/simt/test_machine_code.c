@@ -43,7 +43,7 @@ static void check_everything(const portmem_device_info *device, variant_set *see
 }
 
 /* Compiles are slow, so below the large scale one card checks the gradients of every layer, another
- * the reference layer in f16, and the rest its gradients. */
+ * the reference layer in f16, and the rest its gradients. The first checks channels-last too. */
 static void check_registers(const char *device_name) {
     static variant_set seen;
     portmem_device_info device = builtin_device(device_name);
@@ -55,6 +55,9 @@ static void check_registers(const char *device_name) {
         if (strcmp(device_name, "t4") == 0)
             check_layers(&device, pass, 1, PORTMEM_DTYPE_F16, PORTMEM_LAYOUT_CHANNELS_FIRST, &seen);
     }
+    if (strcmp(device_name, "h100") == 0)
+        check_layers(&device, FORWARD, MAX_LAYERS, PORTMEM_DTYPE_F32, PORTMEM_LAYOUT_CHANNELS_LAST,
+                     &seen);
     if (by_scale(0, 0, 1))
         check_everything(&device, &seen);
     cr_log_info("%s: %zu kernels", device_name, seen.count);
@@ -115,4 +118,31 @@ Test(main_loop, of_a_large_gemm_is_nearly_all_multiply_adds) {
             PORTMEM_GEMM_DESC(.m = 4096, .n = 4096, .k = 4096, .transpose_b = i % 2);
         check_main_loop(&device, plan_simt_gemm(&desc, &device)->schedules);
     }
+}
+// TMP
+static void quick(const char *n) {
+    static variant_set seen;
+    portmem_device_info d = builtin_device(n);
+    for (int l = 0; l < 2; l++)
+        for (int t = 0; t < 4; t++)
+            if (getenv("ALLT") || t == 0)
+                check_layers(&d, FORWARD, 64, t, l, &seen);
+}
+Test(quick, sm_61) {
+    quick("gtx1080ti");
+}
+Test(quick, sm_75) {
+    quick("t4");
+}
+Test(quick, sm_80) {
+    quick("a100");
+}
+Test(quick, sm_86) {
+    quick("rtx3090");
+}
+Test(quick, sm_90) {
+    quick("h100");
+}
+Test(quick, sm_120) {
+    quick("rtx5090");
 }

@@ -82,14 +82,13 @@ Test(simt_paths, lanes_follow_groups_of_a_few_channels) {
     check_gradients(&desc, test_plan_options(), 1);
 }
 
-/* Only a grid that fills the card gives its threads four phases, and so has a quarter of the
- * blocks.
- */
-static void check_outer_phases(portmem_conv_transpose_desc desc, const char *tile, uint64_t seed) {
+/* The tile's name does not tell a thread's phases or its team, but the count of blocks does. */
+static void check_outer_phases(portmem_conv_transpose_desc desc, const char *tile, uint64_t blocks,
+                               uint64_t seed) {
     portmem_plan_options options = tile_within(tile, 0);
     portmem_plan *plan;
     assert_ok(portmem_conv_transpose_plan(test_context(), &desc, &options, &plan));
-    cr_expect_eq(info_of(plan).blocks, 512);
+    cr_expect_eq(info_of(plan).blocks, blocks);
     portmem_plan_destroy(plan);
     check_layer(&desc, options, seed);
 }
@@ -98,13 +97,62 @@ static void check_outer_phases(portmem_conv_transpose_desc desc, const char *til
  * channels. */
 Test(simt_paths, a_thread_owns_the_outer_phases_of_a_thin_layer) {
     check_outer_phases(LAYER("256x6x16x16x3", 1, .kernel = 3, .stride = 2, .padding = 1),
-                       "direct-512x2-by-4x2", 2);
+                       "direct-512x2-by-4x2", 512, 2);
     check_outer_phases(
         channels_last(LAYER("256x8x17x17x4", 2, .kernel = 4, .stride = 2, .padding = 2)),
-        "direct-512x4-by-4x4", 1);
+        "direct-512x4-by-4x4", 1024, 1);
 }
 
-Test(simt_paths, rows_of_an_odd_count_of_pairs_are_stored_in_pairs) {
+/* With 17 x 17 positions of one run, and not 16 x 16. */
+Test(simt_paths, an_even_filter_with_odd_padding_starts_before_the_output) {
+    check_outer_phases(LAYER("128x8x16x16x4", 1, .kernel = 4, .stride = 2, .padding = 1),
+                       "direct-512x2-by-4x2", 289, 1);
+}
+
+/* The second member's last step has no channels in the first, and two in the second. The third has
+ * a second stage. */
+Test(simt_paths, a_team_shares_the_channels_of_a_run) {
+    static const char *const shapes[] = {"64x12x16x16", "64x14x16x16", "64x68x16x16"};
+    for (size_t i = 0; i < COUNT(shapes); i++)
+        for (uint64_t seed = 1; seed <= 2; seed++)
+            check_outer_phases(
+                channels_last(LAYER(shapes[i], 2, .kernel = 4, .stride = 2, .padding = 1)),
+                "direct-512x4-by-4x4", 68, seed);
+}
+
+Test(simt_paths, a_depthwise_thread_takes_a_run_of_eight) {
+    static const char *const shapes[] = {"2x3x5x20", "2x3x5x21"};
+    for (size_t i = 0; i < 2 * COUNT(shapes); i++) {
+        portmem_conv_transpose_desc desc =
+            LAYER(shapes[i / 2], 3, .kernel = 4, .stride = 2, .padding = 1, .groups = 3);
+        check_layer(&desc, tile_within("direct-1024x2-by-8x2", 0), 1 + i % 2);
+        desc = channels_last(desc);
+        check_layer(&desc, tile_within("direct-1024x2-by-8x2", 0), 1 + i % 2);
+    }
+}
+
+/* With two shifts and three the threads take them in turns, and with one they share rows. */
+Test(simt_paths, channels_last_tiles_share_out_their_loads) {
+    static const char *const tiles[] = {"tiled-128x64-by-8x8", "tiled-32x64-by-4x8"};
+    for (size_t i = 0; i < COUNT(tiles); i++)
+        for (int64_t kernel = 3; kernel <= 5; kernel++) {
+            portmem_conv_transpose_desc desc = channels_last(
+                LAYER("3x32x7x9", 24, .kernel = kernel, .stride = 2, .padding = kernel / 2));
+            for (uint64_t seed = 1; seed <= 2; seed++)
+                check_layer(&desc, tile_within(tiles[i], 1 << 20), seed);
+        }
+}
+
+Test(simt_paths, rows_of_an_odd_width_are_stored_by_lanes) {
+    for (portmem_dtype type = PORTMEM_DTYPE_F32; type <= PORTMEM_DTYPE_BF16;
+         type += IS_LARGE ? 1 : 3) {
+        portmem_conv_transpose_desc desc =
+            in_type(LAYER("2x8x3x23", 5, .kernel = 3, .stride = 2, .padding = 1), type);
+        check_layer(&desc, test_plan_options(), 1);
+    }
+}
+
+Test(simt_paths, rows_of_an_odd_count_of_pairs_are_stored_by_lanes_too) {
     portmem_conv_transpose_desc desc = LAYER("2x70x3x5", 3, .kernel = 4, .stride = 2, .padding = 1);
     for (uint64_t seed = 1; seed <= 2; seed++)
         check_layer(&desc, tile_within("direct-512x6-by-4x6", 0), seed);
@@ -131,15 +179,16 @@ Test(simt_paths, quads_of_few_channels_go_on_through_the_taps) {
     check_layer(&desc, tile_within("tiled-32x64-by-4x8", 1 << 20), 1);
 }
 
-/* 282,240 outputs, so each thread that adds splits takes four channels. */
-Test(simt_paths, the_splits_of_a_large_output_are_added_a_few_to_a_thread) {
-    portmem_conv_transpose_desc desc = LAYER("2x256x7x7", 320, .kernel = 3, .stride = 3);
+/* No row has whole quads, but each plane of 6 x 6 has. */
+Test(simt_paths, the_splits_of_a_plane_are_added_in_quads) {
+    portmem_conv_transpose_desc desc = LAYER("2x256x2x2", 20, .kernel = 3, .stride = 3);
     portmem_plan_options options = tile_within("tiled-32x64-by-4x8", 8 << 20);
     portmem_plan *plan;
     assert_ok(portmem_conv_transpose_plan(test_context(), &desc, &options, &plan));
     cr_expect_gt(info_of(plan).workspace_bytes, 0);
     portmem_plan_destroy(plan);
     check_layer(&desc, options, 1);
+    check_layer(&desc, options, 2);
 }
 
 /* 1024 channels by 4 taps, with no slices: the longest sum that is one chain. */

@@ -2,8 +2,8 @@
  *
  * A quad is four neighbours, moved by one instruction (two in f64). What is not there reads as 0.
  */
-#ifndef PM_KERNELS_SIMT_ELEMENTS_H
-#define PM_KERNELS_SIMT_ELEMENTS_H
+#ifndef PM_KERNELS_COMMON_QUADS_H
+#define PM_KERNELS_COMMON_QUADS_H
 
 #include "kernels/dialect.h"
 #include "kernels/element.h"

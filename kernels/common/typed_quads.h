@@ -1,10 +1,10 @@
 /* Moves up to four elements, `stride` apart, of a tensor of any type: see common/typed.h. They go
  * as a quad, in one instruction, where they are four aligned neighbours. */
-#ifndef PM_KERNELS_SIMT_TYPED_QUADS_H
-#define PM_KERNELS_SIMT_TYPED_QUADS_H
+#ifndef PM_KERNELS_COMMON_TYPED_QUADS_H
+#define PM_KERNELS_COMMON_TYPED_QUADS_H
 
+#include "kernels/common/quads.h"
 #include "kernels/common/typed.h"
-#include "kernels/simt/elements.h"
 
 INLINE bool is_quad_aligned_as(int type, GLOBAL const char *address) {
     return ((u64)address & (TYPE_BYTES(type) == 2 ? 7 : 15)) == 0;
