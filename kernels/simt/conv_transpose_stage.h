@@ -16,7 +16,7 @@
  * load costs by the lines that it touches. There are two ways to touch fewer:
  *
  * - With one shift, ROW_THREADS neighbouring threads take neighbouring quads of channels, and so
- * each may have to fetch for a second row. The pitch keeps those threads in different banks.
+ *   each may have to fetch for a second row. The pitch keeps those threads in different banks.
  * - With several, the threads take the shifts in different orders, so that in each load those of
  *   neighbouring positions ask for the same input. */
 #define INPUT_PITCH (TILE_M + (ROW_THREADS > 1 ? 4 : 0))

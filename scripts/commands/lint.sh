@@ -27,6 +27,9 @@ say clang-tidy
 mkdir -p "$BUILD_DIR/lint"
 jq '[INDEX(reverse[]; .file)[]]' "$BUILD_DIR/compile_commands.json" \
     >"$BUILD_DIR/lint/compile_commands.json"
+# The static analyser is nine tenths of the time. Only named files get its whole budget of paths.
+budget=()
+(($#)) || budget=(--extra-arg-before={-Xclang,-analyzer-config,-Xclang,max-nodes=40000})
 if (($#)); then printf '%s\n' "$@"; else sources '*.c'; fi | while read -r file; do
     if grep -qF "/$file\"" "$BUILD_DIR/compile_commands.json"; then
         echo "$file"
@@ -34,7 +37,7 @@ if (($#)); then printf '%s\n' "$@"; else sources '*.c'; fi | while read -r file;
         say "clang-tidy skips $file, which this build leaves out"
     fi
 done | xargs -r -n 4 -P "$(nproc)" clang-tidy -p "$BUILD_DIR/lint" --quiet \
-    --extra-arg=-fno-caret-diagnostics
+    --extra-arg=-fno-caret-diagnostics "${budget[@]}"
 cute_flags=$BUILD_DIR/tests/tensor/cute_flags.txt
 if (($# == 0)) && [[ -f $cute_flags ]]; then
     xargs -a "$cute_flags" -d '\n' clang-tidy --quiet tests/tensor/cute_layouts.cpp -- \
