@@ -19,9 +19,10 @@
 #define ACC_COST 1.5        /* of moving an accumulator */
 #define SCALAR_COST 4.0     /* of an output that is stored alone */
 #define NEAR_LINE_COST 0.05 /* of a line of weights from the second cache */
-#define FAR_LINE_COST                                                                              \
-    4.0 /* of any line from further away; the rest passes beside the arithmetic                    \
-         */
+/* Of a line from further away; the rest passes beside the arithmetic. Less of a weight's does,
+ * since a sweep's first block needs them all. */
+#define FAR_INPUT_COST 4.0
+#define FAR_WEIGHT_COST 8.0
 #define FIRST_CACHE_BYTES 20e3
 #define WIDENING_SHARE 1.7 /* of a microkernel that widens its pairs, over one in f32 */
 
@@ -83,8 +84,8 @@ static double fetch_cost(const search *s, double tiles, double ranges) {
         weights *= axis->taps;
     }
     double weight_tiles = ranges == 1 && weights < cache / 2 ? 1 : tiles;
-    return (tiles * inputs + weight_tiles * weights) * ranges / CPU_CACHE_LINE_BYTES *
-           FAR_LINE_COST;
+    return (tiles * inputs * FAR_INPUT_COST + weight_tiles * weights * FAR_WEIGHT_COST) * ranges /
+           CPU_CACHE_LINE_BYTES;
 }
 
 double pm_unstaged_arithmetic_share(const pm_unstaged_tiling *tiling) {
