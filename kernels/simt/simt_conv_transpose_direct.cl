@@ -23,6 +23,14 @@
 #define RUN_INPUTS (THREAD_M + SHIFTS - 1)
 #define STEP_REALS (TILE_K * TAPS * THREAD_N)
 
+/* A tap's first inputs are on their way while its weights are staged. AMD's and Intel's compilers
+ * would spill for that. */
+#ifdef __OPENCL_VERSION__
+#define FETCHES_EARLY 0
+#else
+#define FETCHES_EARLY 1
+#endif
+
 #define STEP_QUADS (STEP_REALS / 4)
 #define TEAM_K (TEAM * TILE_K)
 #define MEMBER (THREAD_INDEX & (TEAM - 1))
@@ -160,7 +168,8 @@ INLINE void add_tap(accumulators *blocks, const simt_conv_transpose_parameters *
     for (; channels > 0; channels -= STAGED_CHANNELS) {
         int steps = (least(channels, STAGED_CHANNELS) + TEAM_K - 1) / TEAM_K;
         i32 own_channels = channels - MEMBER * TILE_K;
-        fetch_inputs(inputs, p, cursor, own_channels); /* in flight while the weights are staged */
+        if (FETCHES_EARLY)
+            fetch_inputs(inputs, p, cursor, own_channels);
         BARRIER();
         for (int i = THREAD_INDEX; i < steps * TEAM * STEP_REALS; i += THREADS)
             stage_weights((SHARED real *)stage, p, weight, phases, i, channels, columns);
@@ -168,6 +177,8 @@ INLINE void add_tap(accumulators *blocks, const simt_conv_transpose_parameters *
         BARRIER();
         NO_UNROLL
         for (int step = 0; step < steps && cursor->present; step++) {
+            if (!FETCHES_EARLY)
+                fetch_inputs(inputs, p, cursor, own_channels);
             UNROLL
             for (int phase = 0; phase < OUTER_PHASES; phase++) {
                 if (!(phases >> phase & 1))
@@ -178,7 +189,7 @@ INLINE void add_tap(accumulators *blocks, const simt_conv_transpose_parameters *
                 multiply_step(blocks + phase, inputs, weights);
             }
             own_channels -= TEAM_K;
-            if (step + 1 < steps)
+            if (FETCHES_EARLY && step + 1 < steps)
                 fetch_inputs(inputs, p, cursor, own_channels);
         }
     }

@@ -85,11 +85,12 @@ static int32_t run_table_bytes(const pm_simt_lowered *lowered, int32_t threads) 
     return threads * OFFSET_BYTES + 4 * count_words(lowered) * reals;
 }
 
-static int64_t count_direct_registers(const pm_simt_lowered *lowered, const pm_simt_shape *shape) {
+static int64_t count_direct_registers(const pm_simt_lowered *lowered, const pm_simt_shape *shape,
+                                      bool is_cuda) {
     int32_t words = count_words(lowered);
     int32_t acc = lowered->outer_phases * lowered->fold * shape->thread_m * shape->thread_n *
                   (lowered->has_long_k ? 2 : 1);
-    if (shape->thread_m > PM_SIMT_RUN && words == 1 && !shape->stores_by_lanes)
+    if (is_cuda && shape->thread_m > PM_SIMT_RUN && words == 1 && !shape->stores_by_lanes)
         return LONG_RUN_REGISTERS + acc + shape->input_fetches;
     bool is_crowded = lowered->outer_phases > 1 && words * acc > USUAL_ACC_REGISTERS;
     return PM_SIMT_RUN_REGISTERS + is_crowded * CROWDED_REGISTERS +
@@ -99,6 +100,7 @@ static int64_t count_direct_registers(const pm_simt_lowered *lowered, const pm_s
 bool pm_simt_direct_shape(const pm_simt_lowered *lowered, int32_t threads, int32_t team,
                           const portmem_device_info *device, pm_simt_shape *shape) {
     const simt_conv_transpose_parameters *p = &lowered->parameters;
+    bool is_cuda = device->backend == PORTMEM_BACKEND_CUDA;
     bool is_staged = p->in_channels >= MIN_TILE_K;
     int32_t words = count_words(lowered);
     int32_t columns = p->columns > 4 ? PM_SIMT_MAX_RUN_COLUMNS / words : p->columns;
@@ -118,13 +120,12 @@ bool pm_simt_direct_shape(const pm_simt_lowered *lowered, int32_t threads, int32
     shape->block.shared_bytes = (uint32_t)(4 * words * shape->staged_channels *
                                            lowered->outer_phases * lowered->taps * columns);
     /* Not on OpenCL, where a barrier in a branch may make the compiler copy all code after it. */
-    shape->stores_by_lanes = device->backend == PORTMEM_BACKEND_CUDA && lowered->contiguous_rows &&
-                             lowered->quad_columns == 1;
+    shape->stores_by_lanes = is_cuda && lowered->contiguous_rows && lowered->quad_columns == 1;
     if (shape->stores_by_lanes)
         shape->block.shared_bytes =
             (uint32_t)pm_max(shape->block.shared_bytes, run_table_bytes(lowered, threads));
     shape->block.registers =
-        (int32_t)pm_min(PM_GPU_MAX_REGISTERS, count_direct_registers(lowered, shape));
+        (int32_t)pm_min(PM_GPU_MAX_REGISTERS, count_direct_registers(lowered, shape, is_cuda));
     return fit(shape, device);
 }
 
