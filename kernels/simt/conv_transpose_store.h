@@ -13,11 +13,7 @@
 #define COLUMN_IN_QUAD(i) ((i) / (IS_DIRECT ? 1 : QUAD_FOLD) % QUAD_COLUMNS)
 
 /* Only a thin layer has so little else to do that pairs are worth their code. */
-#if IS_DIRECT
-#define STORES_PAIRS (!STORES_BY_LANES && FOLD == 2 && QUAD_COLUMNS == 1 && !IS_F64)
-#else
-#define STORES_PAIRS 0
-#endif
+#define STORES_PAIRS (IS_DIRECT && !STORES_BY_LANES && FOLD == 2 && QUAD_COLUMNS == 1 && !IS_F64)
 
 /* A thread of the direct kernel has 32 bytes or more in a row, so each of its quads of f32 is half
  * a sector. Two threads then trade quads, where the dialect can and neither may have left. */

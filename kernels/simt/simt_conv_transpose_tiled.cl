@@ -12,6 +12,7 @@
 #pragma constants ROW_THREADS
 
 #define IS_DIRECT 0
+#define STORES_BY_LANES 0
 
 #include "kernels/simt/conv_transpose_stage.h"
 #include "kernels/simt/conv_transpose_store.h"

@@ -211,8 +211,7 @@ void pm_simt_plan_conv_transpose(const pm_conv_problem *problem, const pm_reques
                           add_tiled(&plan, candidates) > PM_SIMT_MIN_THREADS;
     if (needs_fallback || geometry->out_channels <= MAX_DIRECT_OUT_CHANNELS)
         add_direct(&plan, needs_fallback, candidates);
-    /* A depthwise thread has so few multiply-adds that it would spend its time finding its place.
-     */
+    /* With the usual run, a depthwise thread spends its time finding its place. */
     pm_schedule longer;
     if (geometry->in_channels == 1 && geometry->out_channels == 1 &&
         make_direct_schedule(&plan, 2 * PM_SIMT_MIN_THREADS, 2 * PM_SIMT_RUN, &longer))
