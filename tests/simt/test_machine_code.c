@@ -119,30 +119,3 @@ Test(main_loop, of_a_large_gemm_is_nearly_all_multiply_adds) {
         check_main_loop(&device, plan_simt_gemm(&desc, &device)->schedules);
     }
 }
-// TMP
-static void quick(const char *n) {
-    static variant_set seen;
-    portmem_device_info d = builtin_device(n);
-    for (int l = 0; l < 2; l++)
-        for (int t = 0; t < 4; t++)
-            if (getenv("ALLT") || t == 0)
-                check_layers(&d, FORWARD, 64, t, l, &seen);
-}
-Test(quick, sm_61) {
-    quick("gtx1080ti");
-}
-Test(quick, sm_75) {
-    quick("t4");
-}
-Test(quick, sm_80) {
-    quick("a100");
-}
-Test(quick, sm_86) {
-    quick("rtx3090");
-}
-Test(quick, sm_90) {
-    quick("h100");
-}
-Test(quick, sm_120) {
-    quick("rtx5090");
-}
